@@ -1,0 +1,21 @@
+import { copyFile } from "node:fs/promises";
+import { defineConfig } from "tsup";
+
+export default defineConfig({
+  entry: {
+    index: "src/index.ts",
+    testing: "src/testing/index.ts",
+    arbitraries: "src/testing/arbitraries.ts",
+  },
+  format: ["esm", "cjs"],
+  target: "es2022",
+  platform: "neutral",
+  external: [/^node:/],
+  clean: true,
+  // Without splitting, each CJS entry gets its own error class; without treeshake, CJS renames it.
+  splitting: true,
+  treeshake: true,
+  removeNodeProtocol: false,
+  dts: { compilerOptions: { ignoreDeprecations: "6.0" } },
+  onSuccess: () => copyFile("src/manifest/manifest.schema.json", "dist/manifest.schema.json"),
+});
