@@ -1,0 +1,42 @@
+const SCHEME = /^\s*(?:[a-z][a-z\d+.-]*:)?\/{2,}/i;
+const HOST_AND_PORT = /^(?:\[[^\]]*\]|[^:]*)(?::\d+)?$/;
+// Some servers split on ";", and a suffix joined to a URL that has a query leaves a second "?".
+const PARAMETER_BREAK = /([&?]|;(?=[^&;?=]*=))/;
+
+/**
+ * Removes user-info, the fragment and every query parameter not in `keep`. It works on the text, so
+ * it also covers paths, suffixes and templates, and returns a URL with nothing to lose as written.
+ */
+export function redactUrl(url: string, keep: ReadonlySet<string>): string {
+  if (!/[@?#&]/.test(url)) return url;
+  const [located = ""] = dropUserInfo(url).split("#", 1);
+  const start = located.search(/\?|^&|&(?=[^&=/]*=)/);
+  if (start < 0) return located;
+
+  const parts = located.slice(start + 1).split(PARAMETER_BREAK);
+  let query: string | undefined;
+  for (let index = 0; index < parts.length; index += 2) {
+    const parameter = parts[index] as string;
+    if (parameter !== "" && !keep.has(parameter.split("=", 1)[0] as string)) continue;
+    query = query === undefined ? located[start] + parameter : query + parts[index - 1] + parameter;
+  }
+  return located.slice(0, start) + (query ?? "");
+}
+
+function dropUserInfo(url: string): string {
+  const scheme = SCHEME.exec(url)?.[0] ?? "";
+  let rest = url.slice(scheme.length);
+  const [authority = ""] = rest.split(/[/?#]/, 1);
+  const host = authority.slice(authority.lastIndexOf("@") + 1);
+
+  if (scheme ? HOST_AND_PORT.test(host) : /^(?:[/?#&]|$)/.test(rest)) {
+    rest = rest.slice(authority.lastIndexOf("@") + 1);
+  } else {
+    // No parser can tell where the host starts: a password may hold "/", "?" or "#" unescaped.
+    const [path = ""] = rest.split(/[?#]/, 1);
+    if (authority.includes(":") && rest.includes("@", path.length)) return scheme;
+    rest = rest.slice(path.lastIndexOf("@") + 1);
+  }
+  // A relay's path may hold a second URL.
+  return scheme + rest.replace(/:\/\/[^/?#]*@/g, "://");
+}

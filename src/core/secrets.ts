@@ -1,0 +1,24 @@
+import { MAX_DEPTH } from "./json.js";
+
+const SECRET_NAME =
+  /token|secret|passw|passphrase|key$|api.?key|credential|cookie|authorization|^auth$|session|verifier|code$|signature|assertion|bearer|jwt/i;
+const ABOUT_A_SECRET =
+  /(?:url|uri|endpoint|type|env|expires(?:.?(?:in|at))?|expiry|(?:user|status|error|country).?code)$/i;
+
+/** Whether a field, header or parameter with this name holds a credential, by convention. */
+export const isSecretName = (name: string): boolean => SECRET_NAME.test(name) && !ABOUT_A_SECRET.test(name);
+
+/**
+ * Calls `visit` with each string in `value`, at any depth, and whether a key on the way to it has a
+ * secret's name. An object that is met twice is walked once.
+ */
+export function eachString(value: unknown, visit: (text: string, isNamedSecret: boolean) => void): void {
+  const seen = new Set<object>();
+  const walk = (item: unknown, isNamed: boolean, depth: number): void => {
+    if (typeof item === "string") visit(item, isNamed);
+    if (typeof item !== "object" || item === null || depth > MAX_DEPTH || seen.has(item)) return;
+    seen.add(item);
+    for (const [key, inner] of Object.entries(item)) walk(inner, isNamed || isSecretName(key), depth + 1);
+  };
+  walk(value, false, 0);
+}

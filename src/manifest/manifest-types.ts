@@ -1,0 +1,80 @@
+/** What a provider can do. `docs/manifest.md` gives the rule for each tag. */
+export type CapabilityTag =
+  | "apikey"
+  | "custom-executor"
+  | "free-tier"
+  | "oauth"
+  | "passthrough-models"
+  | "responses"
+  | "sidecar-candidate"
+  | "usage-fetch"
+  | "usage-supported";
+
+/** A published model. A count or flag that the registry does not give is absent, not zero or false. */
+export interface ManifestModel {
+  readonly id: string;
+  readonly name: string;
+  /** In tokens. */
+  readonly contextLength?: number;
+  readonly maxInputTokens?: number;
+  readonly maxOutputTokens?: number;
+  readonly toolCalling?: boolean;
+  readonly supportsReasoning?: boolean;
+  readonly supportsVision?: boolean;
+  readonly supportsVideo?: boolean;
+  /** When absent, the provider's list applies. */
+  readonly unsupportedParams?: readonly string[];
+  /** The API format for this model, where the registry gives one. */
+  readonly targetFormat?: string;
+  readonly aliases?: readonly string[];
+}
+
+/** A provider's URLs, with secrets removed. The chat URL is `baseUrl` + `chatPath` + `urlSuffix`. */
+export interface ManifestEndpoints {
+  readonly baseUrl?: string;
+  readonly baseUrls?: readonly string[];
+  readonly responsesBaseUrl?: string;
+  readonly messagesUrl?: string;
+  readonly chatPath?: string;
+  readonly urlSuffix?: string;
+  readonly modelsUrl?: string;
+}
+
+/** Whether a sidecar may serve a provider. */
+export interface SidecarEligibility {
+  /** True exactly when `reasons` is empty. */
+  readonly eligible: boolean;
+  /** Stable strings, in a fixed order. */
+  readonly reasons: readonly string[];
+  /** Registry fields that shape requests on the host and that the manifest cannot carry. */
+  readonly caveats?: readonly string[];
+}
+
+/** A published provider. Fields mean what they mean in the registry. */
+export interface ManifestProvider {
+  readonly id: string;
+  readonly alias?: string;
+  readonly format: string;
+  readonly executor: string;
+  readonly auth: { readonly type: string; readonly header: string; readonly prefix?: string };
+  readonly endpoints: ManifestEndpoints;
+  /** Sorted and unique when built here. A parsed manifest may hold tags of a later version. */
+  readonly capabilities: readonly (CapabilityTag | (string & {}))[];
+  readonly passthroughModels: boolean;
+  readonly defaultContextLength?: number;
+  readonly timeoutMs?: number;
+  readonly modelIdPrefix?: string;
+  readonly acceptedModelIdPrefixes?: readonly string[];
+  /** Applies to every model with no list of its own, listed or not. */
+  readonly unsupportedParams?: readonly string[];
+  readonly models: readonly ManifestModel[];
+  readonly sidecar: SidecarEligibility;
+}
+
+/** A JSON-safe, deep-frozen description of a gateway's providers. */
+export interface Manifest {
+  readonly schemaVersion: 1;
+  readonly generatedFrom: string;
+  /** Sorted by id, in code unit order, when built here. */
+  readonly providers: readonly ManifestProvider[];
+}

@@ -1,0 +1,127 @@
+import fc from "fast-check";
+import type { RegistryEntry } from "../manifest/registry-types.js";
+
+/** Every generated secret starts with `SECRET-`, so that a test can search its output for one. */
+const secret = () => fc.stringMatching(/^[a-z0-9]{12,24}$/).map((tail) => `SECRET-${tail}`);
+
+const name = () =>
+  fc.oneof(
+    { weight: 8, arbitrary: fc.stringMatching(/^[a-zA-Z][a-z0-9._-]{0,11}$/) },
+    {
+      weight: 1,
+      arbitrary: fc.constantFrom("constructor", "__proto__", "toString", "chutes", "účet", "账号", "10", "9"),
+    },
+  );
+
+const orNull = <T>(value: fc.Arbitrary<T>) => fc.option(value, { freq: 8 });
+const count = () => orNull(fc.nat(2_000_000));
+const names = () => orNull(fc.array(name(), { maxLength: 3 }));
+const mostly = <T>(usual: T, ...others: T[]) =>
+  fc.oneof(
+    { weight: 4, arbitrary: fc.constant(usual) },
+    { weight: 1, arbitrary: fc.constantFrom(...others) },
+  );
+
+/** A URL or a piece of one, now and then with a secret in each place that must be removed. */
+const url = (...starts: [string, ...string[]]) =>
+  fc
+    .tuple(mostly(...starts), secret(), mostly("", "@", "?key=", "?beta=true&sig=", "?", "#"))
+    .map(([start, value, place]) => {
+      if (place === "@") return start.replace("://", `://user:${value}@`);
+      return place === "" ? start : start + place + value;
+    });
+
+const endpoint = () =>
+  url(
+    "https://api.example.com/v1/chat/completions",
+    "https://api.example.com/v1/messages?beta=true",
+    "http://localhost:11434/v1",
+    "https://{account}.example.com/v1",
+    "wss://api.example.com/chat",
+    "https://not a url/v1",
+    "",
+  );
+
+const model = () =>
+  fc.record(
+    {
+      id: fc.oneof(
+        name(),
+        name().map((id) => `vendor/${id}`),
+      ),
+      name: orNull(fc.string({ unit: "grapheme", maxLength: 12 })),
+      aliases: names(),
+      contextLength: count(),
+      maxInputTokens: count(),
+      maxOutputTokens: count(),
+      toolCalling: orNull(fc.boolean()),
+      supportsReasoning: fc.boolean(),
+      supportsVision: fc.boolean(),
+      supportsVideo: fc.boolean(),
+      unsupportedParams: names(),
+      targetFormat: fc.constantFrom("openai", "claude"),
+      strip: mostly<unknown>(undefined, ["image"]),
+      internalNote: secret(),
+    },
+    { requiredKeys: ["id"] },
+  );
+
+/**
+ * Valid registry entries, eligible and not, with awkward names and with secrets in excluded fields,
+ * unknown fields and URLs. Every secret starts with `SECRET-`.
+ */
+export function registryEntryArbitrary(): fc.Arbitrary<RegistryEntry> {
+  const rarely = <T>(value: fc.Arbitrary<T>) =>
+    fc.oneof({ weight: 4, arbitrary: fc.constant(undefined) }, { weight: 1, arbitrary: value });
+  return fc.record(
+    {
+      id: name(),
+      format: mostly("openai", "claude", "openai-responses", "gemini"),
+      executor: mostly("default", "cursor", "web"),
+      authType: mostly("apikey", "optional", "none", "oauth", "cookie"),
+      authHeader: mostly("bearer", "x-api-key", "Authorization", "cookie", "none"),
+      baseUrl: orNull(endpoint()),
+      alias: orNull(name()),
+      authPrefix: rarely(fc.constantFrom("Bearer ", "Key ")),
+      baseUrls: rarely(fc.array(endpoint(), { maxLength: 2 })),
+      responsesBaseUrl: rarely(endpoint()),
+      messagesUrl: rarely(endpoint()),
+      modelsUrl: endpoint(),
+      chatPath: rarely(url("/chat/completions", "/messages")),
+      urlSuffix: rarely(url("", "?beta=true")),
+      passthroughModels: orNull(fc.boolean()),
+      defaultContextLength: count(),
+      timeoutMs: count(),
+      modelIdPrefix: rarely(fc.constant("accounts/example/models/")),
+      acceptedModelIdPrefixes: rarely(fc.constant(["vendor/"])),
+      unsupportedParams: names(),
+      models: orNull(fc.array(model(), { maxLength: 4 })),
+      oauth: rarely(fc.record({ clientId: secret(), clientSecret: secret() })),
+      urlBuilder: rarely(secret().map((key) => (base: string) => `${base}?key=${key}`)),
+      poolConfig: rarely(fc.record({ sessions: fc.array(secret(), { maxLength: 2 }) })),
+      headers: rarely(fc.record({ authorization: secret() })),
+      extraHeaders: rarely(fc.record({ "x-client": secret() })),
+      requestDefaults: rarely(fc.record({ user: secret() })),
+      anonymousApiKey: rarely(secret()),
+      forceStream: rarely(fc.boolean()),
+      hostOnlyField: secret(),
+    },
+    { requiredKeys: ["id", "format", "executor", "authType", "authHeader", "baseUrl"] },
+  );
+}
+
+/** Valid registries, keyed by id, of entries from {@link registryEntryArbitrary}. No two names clash. */
+export function registryArbitrary(): fc.Arbitrary<Record<string, RegistryEntry>> {
+  return fc
+    .uniqueArray(registryEntryArbitrary(), { selector: (entry) => entry.id, maxLength: 8 })
+    .map((entries) => {
+      const taken = new Set(entries.map((entry) => entry.id));
+      const isFree = (alias: string) => taken.size < taken.add(alias).size;
+      return Object.fromEntries(
+        entries.map((entry) => [
+          entry.id,
+          !entry.alias || isFree(entry.alias) ? entry : { ...entry, alias: entry.id },
+        ]),
+      );
+    });
+}

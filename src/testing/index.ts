@@ -1,0 +1,1 @@
+export { checkManifest } from "./check-manifest.js";

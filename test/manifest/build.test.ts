@@ -1,0 +1,290 @@
+import {
+  buildManifest,
+  capabilityTags,
+  checkRegistry,
+  redactModel,
+  sidecarEligibility,
+} from "provider-plugin-kit";
+import { describe, expect, test } from "vitest";
+import { entry, published, thrown } from "../support/entries.js";
+
+const fullModel = {
+  id: "m",
+  name: "M",
+  contextLength: 3,
+  maxInputTokens: 2,
+  maxOutputTokens: 1,
+  toolCalling: false,
+  supportsReasoning: true,
+  supportsVision: false,
+  supportsVideo: true,
+  unsupportedParams: ["seed"],
+  targetFormat: "claude",
+  aliases: ["n"],
+};
+
+describe("what is copied", () => {
+  test("every allowed field, and nothing else", () => {
+    const endpoints = {
+      baseUrl: "https://a.test/v1",
+      baseUrls: ["https://b.test/v1"],
+      responsesBaseUrl: "https://a.test/responses",
+      messagesUrl: "https://a.test/messages",
+      chatPath: "/chat/completions",
+      urlSuffix: "?beta=true",
+      modelsUrl: "https://a.test/models",
+    };
+    const same = {
+      alias: "a",
+      passthroughModels: true,
+      defaultContextLength: 0,
+      timeoutMs: 5,
+      modelIdPrefix: "p/",
+      acceptedModelIdPrefixes: ["q/"],
+      unsupportedParams: ["tools"],
+    };
+    const models = [{ ...fullModel, cost: 1 }];
+    expect(published({ ...endpoints, ...same, models, authPrefix: "Key ", other: 1 })).toStrictEqual({
+      ...same,
+      id: "acme",
+      format: "openai",
+      executor: "default",
+      auth: { type: "apikey", header: "bearer", prefix: "Key " },
+      endpoints,
+      capabilities: ["apikey", "passthrough-models", "responses", "sidecar-candidate"],
+      models: [fullModel],
+      sidecar: { eligible: true, reasons: [] },
+    });
+  });
+
+  test("null and blank mean absent, and a name defaults to the id", () => {
+    const absent = { alias: " ", timeoutMs: null, modelsUrl: " ", baseUrls: [""], models: null, oauth: null };
+    expect(published(absent)).toStrictEqual(published());
+    expect(redactModel({ id: "m", name: null, contextLength: null, key: "x" })).toStrictEqual({
+      id: "m",
+      name: "m",
+    });
+  });
+
+  test("getters of a class, and fields that are not enumerable, are seen", () => {
+    class Model {
+      id = "m";
+      get contextLength() {
+        return 8;
+      }
+    }
+    expect(redactModel(new Model())).toEqual({ id: "m", name: "m", contextLength: 8 });
+    const hidden = Object.defineProperty(entry(), "oauth", { value: { clientSecret: "x" } });
+    expect(sidecarEligibility(hidden).reasons).toEqual(["oauth metadata"]);
+  });
+
+  test("providers sort by code unit, not by locale", () => {
+    const ids = ["Zed", "chutes", "cz", "hf", "ibm", "jina", "yi", "účet"];
+    const { providers } = buildManifest(ids.toReversed().map((id) => entry({ id })));
+    expect(providers.map(({ id }) => id)).toEqual(ids);
+  });
+
+  test("a repeated model keeps the first, with a warning", () => {
+    const models = [{ id: "m", name: "first" }, { id: "m" }, { id: "n" }];
+    expect(published({ models }).models.map(({ name }) => name)).toEqual(["first", "n"]);
+    expect(checkRegistry({ acme: entry({ models }) })).toMatchObject([
+      { severity: "warning", path: "acme.models[1]" },
+    ]);
+  });
+});
+
+describe("URLs", () => {
+  test.each([
+    ["https://user:secret@host/v1", "https://host/v1"],
+    ["https://host/v1?key=secret", "https://host/v1"],
+    ["https://host/v1?key=secret&api-version=2#secret", "https://host/v1?api-version=2"],
+    ["https://host/v1?alt=sse;key=secret", "https://host/v1?alt=sse"],
+    ["https://host/v1?beta=true?key=secret", "https://host/v1?beta=true"],
+    ["https://host/v1?secret", "https://host/v1"],
+    ["https://host/v1&key=secret", "https://host/v1"],
+    ["https://u:p@secret@host/run/@cf/m", "https://host/run/@cf/m"],
+    ["https://user:secret/secret@host/v1", "https://host/v1"],
+    ["https://user:secret#secret@host/v1", "https://"],
+    ["https://user:secret@{account}.host:{port}/v1?key=secret", "https://{account}.host:{port}/v1"],
+    ["user:secret@host/v1?key=secret", "host/v1"],
+    ["host/v1?user=a@b&key=secret", "host/v1"],
+    ["//secret@host/v1", "//host/v1"],
+    ["https://relay/https://user:secret@host/v1", "https://relay/https://host/v1"],
+  ])("%s is published as %s", (baseUrl, expected) => {
+    const provider = published({ baseUrl });
+    expect(provider.endpoints.baseUrl).toBe(expected);
+    expect(provider.sidecar.reasons).toContain("redacted endpoint");
+    const issues = checkRegistry({ acme: entry({ baseUrl }) });
+    expect(issues).toMatchObject([{ severity: "warning", path: "acme.baseUrl" }]);
+    expect(JSON.stringify(issues)).not.toContain("secret");
+  });
+
+  test.each([
+    "HTTPS://Host:443/a/../v1",
+    "https://host",
+    "https://host/v1?",
+    "https://host/run/@cf/m@2024?filter=a=b&version=%41",
+    "http://[::1]:8080/v1",
+    "https://münchen.test/v1",
+  ])("%s is copied as written, and eligible", (baseUrl) => {
+    expect(published({ baseUrl })).toMatchObject({ endpoints: { baseUrl }, sidecar: { eligible: true } });
+  });
+
+  test("pieces are redacted too, and the model list's URL does not bear on eligibility", () => {
+    const { endpoints } = published({ chatPath: "/c?key=s", urlSuffix: "&beta=true&key=s" });
+    expect(endpoints).toMatchObject({ chatPath: "/c", urlSuffix: "&beta=true" });
+    expect(published({ urlSuffix: "?key=s" }).sidecar.reasons).toEqual(["redacted endpoint"]);
+    expect(published({ modelsUrl: "ftp://{x}/m?key=s" })).toMatchObject({
+      endpoints: { modelsUrl: "ftp://{x}/m" },
+      sidecar: { eligible: true },
+    });
+    expect(published({ urlSuffix: "?region=eu" }, { publicQueryParams: ["region"] }).sidecar.eligible).toBe(
+      true,
+    );
+  });
+});
+
+describe("tags and eligibility", () => {
+  test("reasons come in a fixed order, the host's last", () => {
+    const worst = entry({
+      executor: "web",
+      authType: "session",
+      authHeader: "Cookie",
+      baseUrl: null,
+      messagesUrl: "wss://{host}/m?key=s",
+      urlBuilder: () => "",
+      oauth: {},
+      poolConfig: {},
+      region: "eu",
+    });
+    const rules = [() => undefined, (e) => `pinned to ${e.region}`];
+    expect(sidecarEligibility(worst, { sidecar: { rules } }).reasons).toEqual([
+      "custom executor: web",
+      "auth type requires TS handling: session",
+      "no static upstream endpoint",
+      "dynamic URL builder",
+      "oauth metadata",
+      "session pool config",
+      "session cookie auth",
+      "templated endpoint",
+      "non-HTTP endpoint",
+      "redacted endpoint",
+      "pinned to eu",
+    ]);
+  });
+
+  test.each([
+    [{ baseUrl: null, baseUrls: [""] }, "no static upstream endpoint"],
+    [{ baseUrl: ["https://$", "{HOST}/v1"].join("") }, "templated endpoint"],
+    [{ chatPath: "/<deployment>/chat" }, "templated endpoint"],
+    [{ baseUrls: ["https://a.test", "/v1"] }, "non-HTTP endpoint"],
+    [{ baseUrl: "https://a.test/v1\n" }, "non-HTTP endpoint"],
+    [{ baseUrl: "https://a.test:99999/v1" }, "non-HTTP endpoint"],
+  ])("%j gives %s", (fields, reason) => {
+    expect(published(fields).sidecar).toEqual({ eligible: false, reasons: [reason] });
+  });
+
+  test("an alias counts for usage-fetch and free-tier, never for usage-supported", () => {
+    const options = { usage: { fetchers: ["a", "nobody"], supported: ["a"] }, freeTier: ["a"] };
+    expect(capabilityTags(entry({ alias: "a", authType: "oauth" }), options)).toEqual([
+      "free-tier",
+      "oauth",
+      "usage-fetch",
+    ]);
+    expect(capabilityTags(entry({ id: "a" }), options)).toContain("usage-supported");
+  });
+
+  test("an executor that the sidecar implements stays tagged, and is eligible", () => {
+    const tags = capabilityTags(entry({ executor: "web" }), { sidecar: { executors: ["web"] } });
+    expect(tags).toEqual(["apikey", "custom-executor", "sidecar-candidate"]);
+  });
+
+  test("caveats name the fields in use, and leave a provider eligible", () => {
+    const models = [
+      { id: "a", interleavedField: "r" },
+      { id: "b", strip: ["x"], interleavedField: "r" },
+    ];
+    expect(published({ headers: { a: "b" }, extraHeaders: {}, forceStream: false, models }).sidecar).toEqual({
+      eligible: true,
+      reasons: [],
+      caveats: ["headers", "strip", "interleavedField"],
+    });
+  });
+});
+
+describe("errors", () => {
+  test("one error lists every fault, with its path", () => {
+    const models = [
+      { id: "a", name: { secret: 1 } },
+      null,
+      { id: "c", contextLength: 1.5, aliases: ["x", 2] },
+      {},
+    ];
+    const error = thrown(() => buildManifest({ groq: entry({ timeoutMs: Number.NaN, models }), "a\nb": 7 }));
+    expect(error.code).toBe("invalid-registry");
+    expect(error.issues.map(({ path }) => path)).toEqual([
+      '["a\\nb"]',
+      "groq.timeoutMs",
+      "groq.models[0].name",
+      "groq.models[1]",
+      "groq.models[2].contextLength",
+      "groq.models[2].aliases[1]",
+      "groq.models[3].id",
+    ]);
+    for (const { path } of error.issues) expect(error.message).toContain(path);
+  });
+
+  test.each([
+    [{ id: "a", alias: "b" }, { id: "b" }],
+    [
+      { id: "a", alias: "x" },
+      { id: "b", alias: "x" },
+    ],
+  ])("a clash of names, %j with %j, names both providers", (one, other) => {
+    expect(thrown(() => buildManifest([entry(one), entry(other)])).message).toMatch(/"a".*"b"|"b".*"a"/);
+  });
+
+  test("a repeated provider id", () => {
+    expect(checkRegistry([entry(), entry()])).toMatchObject([{ code: "duplicate-id", path: "[1].id" }]);
+  });
+
+  test.each([[null], ["{}"], [new Map([["acme", entry()]])], [Promise.resolve({})]])(
+    "%s is no registry",
+    (value) => {
+      expect(thrown(() => buildManifest(value)).message).toContain("plain object or an array");
+    },
+  );
+
+  test("bad options, rules and getters are reported without their text", () => {
+    const leak = () => {
+      throw new Error("secret");
+    };
+    const broken = Object.defineProperty(entry({ id: "b" }), "baseUrl", { get: leak });
+    const issues = checkRegistry([entry(), broken], {
+      freeTier: "acme",
+      sidecar: { rules: [leak, () => true] },
+    });
+    expect(issues.map(({ code }) => code)).toEqual([
+      "invalid-type",
+      "rule-failed",
+      "rule-failed",
+      "unreadable",
+    ]);
+    expect(JSON.stringify(issues)).not.toContain("secret");
+  });
+
+  test("a field in the wrong case is pointed out", () => {
+    const issues = checkRegistry({ acme: entry({ OAuth: {}, models: [{ id: "m", context_length: 1 }] }) });
+    expect(issues.map(({ message }) => message)).toEqual([
+      'is ignored; did you mean "oauth"?',
+      'is ignored; did you mean "contextLength"?',
+    ]);
+  });
+
+  test("input past the limits is refused", () => {
+    for (const fields of [{ models: new Array(2 ** 30) }, { baseUrl: "x".repeat(20_000) }]) {
+      expect(checkRegistry([entry(fields)])).toMatchObject([{ code: "too-large" }]);
+    }
+    expect(checkRegistry(new Array(2 ** 30))).toMatchObject([{ code: "too-large" }]);
+  });
+});

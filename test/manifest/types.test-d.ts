@@ -1,0 +1,62 @@
+import {
+  buildManifest,
+  capabilityTags,
+  checkRegistry,
+  type Manifest,
+  redactModel,
+} from "provider-plugin-kit";
+import { expectTypeOf, test } from "vitest";
+
+const base = { format: "openai", executor: "default", authType: "apikey", authHeader: "bearer" } as const;
+
+test("a host's own entry interface", () => {
+  interface HostEntry {
+    id: string;
+    format: string;
+    executor: string;
+    authType: "apikey" | "oauth";
+    authHeader: string;
+    region: "eu" | "us";
+    urlBuilder?: (base: string) => string;
+    models: { id: string; name: string; price: number }[];
+  }
+  interface HostRegistry {
+    groq: HostEntry;
+  }
+  const registry = {} as Record<string, HostEntry>;
+  expectTypeOf(buildManifest(registry)).toEqualTypeOf<Manifest>();
+  buildManifest({} as HostRegistry, { sidecar: { rules: [(entry) => entry.region] } });
+  buildManifest([] as HostEntry[], { sidecar: { rules: [(entry) => entry.region] } });
+  checkRegistry(registry, { sidecar: { rules: [(entry) => entry.region] } });
+  checkRegistry(JSON.parse("0") as unknown, { sidecar: { rules: [(entry) => entry.id] } });
+  // @ts-expect-error the host's entries have no such field
+  buildManifest(registry, { sidecar: { rules: [(entry) => entry.zone] } });
+  // @ts-expect-error a required field is missing
+  buildManifest({} as Record<string, Omit<HostEntry, "format">>);
+});
+
+test("an as const registry", () => {
+  const registry = { groq: { ...base, id: "groq", tier: 1, models: [{ id: "m", aliases: ["n"] }] } } as const;
+  buildManifest(registry, { sidecar: { rules: [(entry) => (entry.tier > 1 ? "tier" : undefined)] } });
+  const wrong = { groq: { ...base, id: "groq", timeoutMs: "5" } } as const;
+  // @ts-expect-error a count must be a number
+  buildManifest(wrong);
+  // @ts-expect-error a rule returns a reason, not a flag
+  buildManifest(registry, { sidecar: { rules: [() => true] } });
+});
+
+test("an inline literal with extra fields", () => {
+  const manifest = buildManifest(
+    { groq: { ...base, id: "groq", alias: null, team: "ml", models: [{ id: "m", price: 1 }] } },
+    { sidecar: { rules: [(entry) => entry.team] } },
+  );
+  buildManifest([{ ...base, id: "groq", team: "ml" }]);
+  capabilityTags({ ...base, id: "groq", team: "ml" });
+  redactModel({ id: "m", price: 1 });
+  // @ts-expect-error a model needs an id
+  buildManifest({ groq: { ...base, id: "groq", models: [{ name: "M" }] } });
+  // @ts-expect-error an entry needs an id
+  buildManifest([{ ...base }]);
+  // @ts-expect-error the manifest is read-only
+  manifest.providers.pop();
+});
