@@ -6,6 +6,7 @@ export default defineConfig({
     index: "src/index.ts",
     testing: "src/testing/index.ts",
     arbitraries: "src/testing/arbitraries.ts",
+    http: "src/http/index.ts",
   },
   format: ["esm", "cjs"],
   target: "es2022",

@@ -1,0 +1,57 @@
+import { isPluginKitError, PluginKitError } from "./error.js";
+
+/**
+ * Reads a body, and stops at `maxBytes` or when `signal` aborts.
+ *
+ * @throws `transient` past the limit.
+ */
+export async function readBody(
+  { body }: Response | Request,
+  maxBytes: number,
+  signal?: AbortSignal,
+): Promise<Uint8Array<ArrayBuffer>> {
+  const chunks: Uint8Array[] = [];
+  let size = 0;
+  const write = (chunk: Uint8Array) => {
+    size += chunk.byteLength;
+    if (size > maxBytes) throw new PluginKitError("transient", `the body is over ${maxBytes} bytes`);
+    chunks.push(chunk);
+  };
+  await body?.pipeTo(new WritableStream({ write }), signal && { signal });
+  const bytes = new Uint8Array(size);
+  for (let offset = size; chunks.length > 0; ) {
+    const chunk = chunks.pop() as Uint8Array;
+    offset -= chunk.byteLength;
+    bytes.set(chunk, offset);
+  }
+  return bytes;
+}
+
+/** Why I/O failed, by its code alone: a platform's message may quote a URL, a header or a body. */
+export function failureCode(error: unknown): string {
+  if (isPluginKitError(error)) return error.message;
+  const { code, cause, name } = Object(error);
+  const known = [code, cause?.code, name].find((text) =>
+    /^(?:E[A-Z_]+|[A-Z]+_[A-Z_]+|[A-Za-z]*Error)$/.test(text),
+  );
+  return known ?? "an unknown error";
+}
+
+/**
+ * Parses a URL that a host configured. The error names `what`, never the text.
+ *
+ * @throws `invalid-argument` unless it is an absolute http(s) URL with no user-info or control character.
+ */
+export function httpUrl(text: unknown, what: string): URL {
+  const refuse = (cause: string) => new PluginKitError("invalid-argument", `${what} ${cause}`);
+  if (/\p{Cc}/u.test(String(text))) throw refuse("holds a line break or another control character");
+  let url: URL;
+  try {
+    url = new URL(String(text));
+  } catch {
+    throw refuse("is not an absolute http(s) URL");
+  }
+  if (url.protocol !== "https:" && url.protocol !== "http:") throw refuse("is not an absolute http(s) URL");
+  if (url.username || url.password) throw refuse("must not hold a user name or password");
+  return url;
+}

@@ -1,0 +1,94 @@
+import { sha256, toBase64Url } from "../core/base64.js";
+import type { Manifest } from "../manifest/manifest-types.js";
+import { parseManifest } from "../manifest/parse.js";
+
+/** The parts of a request that matter. Node's `IncomingMessage` and the web's `Request` both fit. */
+export interface ManifestRequest {
+  /** Defaults to `GET`. */
+  readonly method?: string | undefined;
+  /** `Headers`, or an object with names in any letter case. */
+  readonly headers?:
+    | Pick<Headers, "get">
+    | Readonly<Record<string, string | readonly string[] | undefined>>
+    | undefined;
+}
+
+/** What to send back. */
+export interface ManifestReply {
+  readonly status: number;
+  /** Lower-case names, in a new object that the host may add to. */
+  readonly headers: Record<string, string>;
+  /** Only on a 200 to `GET`. Every reply shares these bytes, so do not change or transfer them. */
+  readonly body?: Uint8Array<ArrayBuffer>;
+}
+
+/** A manifest's HTTP resource. Both methods reject with `invalid-manifest` if the source is not one. */
+export interface ManifestEndpoint {
+  /** For node:http, Express and Fastify. */
+  respond(request: ManifestRequest): Promise<ManifestReply>;
+  /** For Next.js, Hono, Bun, Deno and Workers. */
+  fetch(request: Request): Promise<Response>;
+}
+
+const ALLOW = "GET, HEAD, OPTIONS";
+const CACHE_CONTROL = "public, max-age=60";
+
+async function represent(manifest: Manifest) {
+  // The check keeps a registry, passed by mistake, from being published with its secrets.
+  const body = new TextEncoder().encode(JSON.stringify(parseManifest(manifest)));
+  return { body, length: String(body.length), etag: `"${toBase64Url(await sha256(body))}"` };
+}
+
+function ifNoneMatch(headers: ManifestRequest["headers"] = {}): string {
+  if (typeof headers.get === "function") return headers.get("if-none-match") ?? "";
+  const fields = headers as Record<string, unknown>;
+  const values: unknown[] = [];
+  for (const name in fields)
+    if (name.length === 13 && name.toLowerCase() === "if-none-match") values.push(fields[name]);
+  return values.join();
+}
+
+/** The weak comparison of RFC 9110, section 13.1.2. Our tags hold no comma, so a plain split finds them. */
+function matches(condition: string, etag: string): boolean {
+  if (condition === etag || condition.trim() === "*") return true;
+  return condition.split(",").some((tag) => tag.trim().replace(/^W\//, "") === etag);
+}
+
+/**
+ * Answers requests for a manifest, with a strong ETag and `Cache-Control: public, max-age=60`.
+ *
+ * A function is called on each request. The body and ETag are computed again only when it returns
+ * another object, so build the manifest when the registry changes, and not in the function.
+ */
+export function manifestEndpoint(source: Manifest | (() => Manifest)): ManifestEndpoint {
+  let latest: { manifest: Manifest; representation: ReturnType<typeof represent> } | undefined;
+
+  async function respond(request: ManifestRequest): Promise<ManifestReply> {
+    const method = request.method?.toUpperCase() ?? "GET";
+    if (method !== "GET" && method !== "HEAD") {
+      return { status: method === "OPTIONS" ? 204 : 405, headers: { allow: ALLOW } };
+    }
+    const manifest = typeof source === "function" ? source() : source;
+    if (!latest || latest.manifest !== manifest) latest = { manifest, representation: represent(manifest) };
+    const { body, length, etag } = await latest.representation;
+
+    if (matches(ifNoneMatch(request.headers), etag)) {
+      return { status: 304, headers: { etag, "cache-control": CACHE_CONTROL } };
+    }
+    const headers = {
+      etag,
+      "cache-control": CACHE_CONTROL,
+      "content-type": "application/json",
+      "content-length": length,
+    };
+    return method === "GET" ? { status: 200, headers, body } : { status: 200, headers };
+  }
+
+  return {
+    respond,
+    async fetch(request) {
+      const reply = await respond(request);
+      return new Response(reply.body, reply);
+    },
+  };
+}
