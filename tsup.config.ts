@@ -7,6 +7,7 @@ export default defineConfig({
     testing: "src/testing/index.ts",
     arbitraries: "src/testing/arbitraries.ts",
     http: "src/http/index.ts",
+    sidecar: "src/sidecar/index.ts",
   },
   format: ["esm", "cjs"],
   target: "es2022",

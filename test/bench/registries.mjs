@@ -1,12 +1,9 @@
+import { seededRandom } from "../support/random.mjs";
 import { sharedJson } from "../support/shared.mjs";
 
 /** A registry with the mix of fields of a real one: about eight models a provider, a third of them shared. */
 export function generatedRegistry(size) {
-  let state = 1;
-  const random = () => {
-    state = (state * 48271) % 2147483647;
-    return state / 2147483647;
-  };
+  const random = seededRandom(size);
   const sometimes = (share, fields) => (random() < share ? fields : {});
   const registry = {};
   for (let index = 0; index < size; index++) {

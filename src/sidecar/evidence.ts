@@ -1,0 +1,57 @@
+import type { LatencyWindow, Tally } from "./windows.js";
+
+/** What the samples show about one measure of the sidecar. */
+export type Finding = "no-worse" | "worse" | "unclear";
+
+/** One-sided 99%. */
+const Z_PROMOTE = 2.33;
+/** One-sided 99.9%: the test runs after every request, and a false alarm takes long to clear. */
+const Z_HOLD = 3.1;
+
+/** Wilson's score interval, as distances below and above the failure rate. It stays honest at 0 and 1. */
+function wilson({ failed, total }: Tally, z: number): { rate: number; below: number; above: number } {
+  if (total === 0) return { rate: 0, below: 0, above: 0 };
+  const rate = failed / total;
+  const centre = (failed + (z * z) / 2) / (total + z * z);
+  const half = (z * Math.sqrt(failed * (1 - rate) + (z * z) / 4)) / (total + z * z);
+  return { rate, below: rate - centre + half, above: centre + half - rate };
+}
+
+/** Newcombe's interval for the sidecar's failure rate less the gateway's. */
+function excess(sidecar: Tally, ts: Tally, z: number): { low: number; high: number } {
+  const [a, b] = [wilson(sidecar, z), wilson(ts, z)];
+  return {
+    low: a.rate - b.rate - Math.hypot(a.below, b.above),
+    high: a.rate - b.rate + Math.hypot(a.above, b.below),
+  };
+}
+
+/**
+ * A non-inferiority test. `frequency` is the part of all requests that the measure applies to: a rare
+ * one harms few and has few samples, so its margin widens, up to five times. So does that of a flaky
+ * upstream, whose noise would otherwise outlast any window. With no samples, the gateway counts as flawless.
+ */
+export function compareRates(sidecar: Tally, ts: Tally, margin: number, frequency: number): Finding {
+  if (sidecar.total === 0) return ts.total === 0 ? "no-worse" : "unclear";
+  if (excess(sidecar, ts, Z_HOLD).low > margin / 4) return "worse";
+  const allowed = margin / Math.max(0.2, frequency) + Math.min(0.04, ts.failed / (ts.total || 1) / 2);
+  return excess(sidecar, ts, Z_PROMOTE).high < allowed ? "no-worse" : "unclear";
+}
+
+/** p99 rests on a few samples, so p90, which rests on ten times as many, must agree. */
+const QUANTILES = [0.9, 0.99];
+/** Two standard errors on each side are about 2.8 on their difference. */
+const Z_RANK = 2;
+
+export function compareLatencies(
+  sidecar: LatencyWindow,
+  ts: LatencyWindow,
+  ratio: number,
+  slackMs: number,
+): Finding {
+  if (sidecar.total === 0 || ts.total === 0) return "unclear";
+  const exceeds = (z: number) =>
+    QUANTILES.some((q) => sidecar.quantile(q, -z) > ts.quantile(q, z) * ratio + slackMs);
+  if (!exceeds(0)) return "no-worse";
+  return exceeds(Z_RANK) ? "worse" : "unclear";
+}
