@@ -37,10 +37,9 @@ export function report(
 
 /** Names the type that was found, never the value: it could be a secret in the wrong place. */
 export function mismatch(value: unknown, at: Cursor, key: Key | undefined, expected: string): undefined {
-  if (value === undefined) return report(at, key, "missing-field", `is missing; expected ${expected}`);
+  if (!isGiven(value)) return report(at, key, "missing-field", `is missing; expected ${expected}`);
   let found = `${typeof value === "object" ? "an" : "a"} ${typeof value}`;
-  if (value === null) found = "null";
-  else if (Array.isArray(value)) found = "an array";
+  if (Array.isArray(value)) found = "an array";
   else if (typeof value === "string" && isBlank(value)) found = "a blank string";
   else if (typeof value === "number" && expected.endsWith("integer")) found = "another number";
   return report(at, key, "invalid-type", `expected ${expected}, got ${found}`);

@@ -12,10 +12,8 @@ export type ErrorCode =
   | "disabled"
   | "revoked"
   | "transient"
-  | "plugin-failed"
   | "proxy-unavailable"
   | "store-failed"
-  | "login-failed"
   | "closed";
 
 /** One finding about an input. */
@@ -60,16 +58,11 @@ export function isPluginKitError(value: unknown): value is PluginKitError {
   return typeof value === "object" && value !== null && BRAND in value;
 }
 
-const ISSUES_IN_MESSAGE = 100;
-
 /** Throws one error for all the error-level issues, if there are any. */
 export function throwIssues(code: ErrorCode, subject: string, found: readonly Issue[]): void {
   const issues = found.filter((issue) => issue.severity === "error");
   if (issues.length === 0) return;
-  const lines = issues
-    .slice(0, ISSUES_IN_MESSAGE)
-    .map(({ path, message }) => (path && `${path}: `) + message);
-  if (issues.length > lines.length) lines.push(`and ${issues.length - lines.length} more`);
+  const lines = issues.map(({ path, message }) => (path && `${path}: `) + message);
   const gap = lines.length > 1 ? "\n  " : " ";
   throw new PluginKitError(code, `Invalid ${subject}:${gap}${lines.join(gap)}`, { issues });
 }

@@ -29,7 +29,12 @@ function dropUserInfo(url: string): string {
   const [authority = ""] = rest.split(/[/?#]/, 1);
   const host = authority.slice(authority.lastIndexOf("@") + 1);
 
-  if (scheme ? HOST_AND_PORT.test(host) : /^(?:[/?#&]|$)/.test(rest)) {
+  // A host with no dot, ahead of an "@" and one that has a dot, is really part of a password.
+  const isHost =
+    HOST_AND_PORT.test(host) &&
+    (/\.|^localhost/.test(host) || !/[^/]@[\w-]+\.[a-z]/i.test(rest.slice(authority.length)));
+
+  if (scheme ? isHost : /^(?:[/?#&]|$)/.test(rest)) {
     rest = rest.slice(authority.lastIndexOf("@") + 1);
   } else {
     // No parser can tell where the host starts: a password may hold "/", "?" or "#" unescaped.

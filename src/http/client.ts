@@ -33,7 +33,7 @@ export interface ManifestClient {
 }
 
 const DEFAULT_MAX_AGE_MS = 60_000;
-/** A request that has run this long is not worth joining when there is a manifest to serve. */
+/** With a manifest to serve, `get` waits no longer for a newer one. The request goes on without it. */
 const PATIENCE_MS = 1000;
 
 /**
@@ -43,8 +43,8 @@ const PATIENCE_MS = 1000;
  * @throws `invalid-argument`
  */
 export function createManifestClient(options: ManifestClientOptions): ManifestClient {
+  const url = httpUrl(options?.url, "url");
   const { fetch = globalThis.fetch, now = Date.now, cached, onError } = options;
-  const url = httpUrl(options.url, "url");
   const timeoutMs = numberOption("timeoutMs", options.timeoutMs, 10_000, 1);
   const maxBytes = numberOption("maxBytes", options.maxBytes, 32 * 1024 * 1024, 1);
 
@@ -53,7 +53,8 @@ export function createManifestClient(options: ManifestClientOptions): ManifestCl
   /** While the clock is in this span, `get` asks nothing. A clock that jumps back falls out of it. */
   let quiet = { from: 0, until: 0 };
   let outage: { error: PluginKitError; failures: number } | undefined;
-  let running: { result: Promise<Manifest>; since: number } | undefined;
+  let running: Promise<Manifest> | undefined;
+  let isSlow = false;
 
   function tell(cause: unknown): PluginKitError {
     const error =
@@ -97,13 +98,11 @@ export function createManifestClient(options: ManifestClientOptions): ManifestCl
   }
 
   function refresh(): Promise<Manifest> {
-    running ??= {
-      result: attempt().finally(() => {
-        running = undefined;
-      }),
-      since: now(),
-    };
-    return running.result;
+    running ??= attempt().finally(() => {
+      running = undefined;
+      isSlow = false;
+    });
+    return running;
   }
 
   try {
@@ -116,15 +115,13 @@ export function createManifestClient(options: ManifestClientOptions): ManifestCl
     refresh,
     snapshot: () => held,
     async get() {
-      if (held && (isQuiet() || (running && (outage || now() - running.since > PATIENCE_MS))))
-        return held.manifest;
+      if (held && (isQuiet() || (running && (outage || isSlow)))) return held.manifest;
       if (outage && !running && isQuiet()) throw outage.error;
-      try {
-        return await refresh();
-      } catch (error) {
-        if (held) return held.manifest;
-        throw error;
-      }
+      if (!held) return refresh();
+      await withDeadline("get", PATIENCE_MS, refresh).catch(() => {
+        isSlow = running !== undefined;
+      });
+      return held.manifest;
     },
   };
 }

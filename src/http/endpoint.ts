@@ -1,4 +1,4 @@
-import { sha256, toBase64Url } from "../core/base64.js";
+import { sha256, toBase64Url } from "../core/bytes.js";
 import type { Manifest } from "../manifest/manifest-types.js";
 import { parseManifest } from "../manifest/parse.js";
 

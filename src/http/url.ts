@@ -10,7 +10,7 @@ const VARIABLE = "OMNIROUTE_PROVIDER_MANIFEST_URL";
 /** Where the manifest is served. One of the two is needed. */
 export interface ManifestLocation {
   /** The gateway's address, with any base path. Take it from configuration, never from a `Host` header. */
-  readonly origin?: string | undefined;
+  readonly origin?: string | URL | undefined;
   /** A non-blank `OMNIROUTE_PROVIDER_MANIFEST_URL` here is the whole URL, and wins over `origin`. */
   readonly env?: Env | undefined;
 }
@@ -22,7 +22,8 @@ export interface ManifestLocation {
  */
 export function manifestUrl({ origin, env }: ManifestLocation = {}): string {
   if (env?.[VARIABLE]?.trim()) return httpUrl(env[VARIABLE], VARIABLE).href;
-  if (!origin?.trim()) throw new PluginKitError("invalid-argument", `Pass origin, or set ${VARIABLE} in env`);
+  if (!String(origin ?? "").trim())
+    throw new PluginKitError("invalid-argument", `Pass origin, or set ${VARIABLE} in env`);
   const url = httpUrl(origin, "origin");
   if (url.search || url.hash)
     throw new PluginKitError("invalid-argument", "origin must not hold a query or fragment");

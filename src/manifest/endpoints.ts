@@ -1,4 +1,4 @@
-import { type Cursor, isBlank, isGiven, type Key, list, report, text } from "../core/checks.js";
+import { type Cursor, isBlank, type Key, list, report, text } from "../core/checks.js";
 import { redactUrl } from "../core/redact-url.js";
 import type { Raw } from "./fields.js";
 import type { ManifestEndpoints } from "./manifest-types.js";
@@ -44,9 +44,11 @@ export function readEndpoints(
   const readUrl = (value: unknown, key: Key | undefined, role: "url" | "piece" | "none") => {
     const written = text(value, at, key);
     if (written === undefined || PLAIN_URL.test(written)) return written;
-    const url = redactUrl(written, keep);
+    // After a query has begun, a piece that is not a path is more of that query.
+    const isQuery = role === "piece" && /^[^/?&]/.test(written) && /[?#]/.test(`${entry.baseUrl}`);
+    const url = isQuery ? redactUrl(`&${written}`, keep).slice(1) : redactUrl(written, keep);
     if (url !== written) {
-      report(at, key, "redacted-url", "lost its user-info, fragment or a private query parameter", "warning");
+      report(at, key, "redacted-url", "lost its user-info, query or fragment", "warning");
       facts.redacted ||= role !== "none";
     }
     if (isBlank(url)) return undefined;
@@ -55,7 +57,7 @@ export function readEndpoints(
     return url;
   };
   const publish = (key: keyof ManifestEndpoints, value: unknown, role: "url" | "piece" | "none") => {
-    if (!isGiven(value)) return;
+    if (value === null) return;
     const published =
       key === "baseUrls"
         ? list((url, _, index) => readUrl(url, index, role), value, at, key)

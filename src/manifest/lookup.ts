@@ -1,4 +1,5 @@
 import { checked, optional, texts } from "../core/checks.js";
+import { PluginKitError } from "../core/error.js";
 import type { Manifest, ManifestModel, ManifestProvider } from "./manifest-types.js";
 
 /** Where a model name leads. */
@@ -47,6 +48,19 @@ function catalogOf(provider: ManifestProvider): Catalog {
   return { provider, models };
 }
 
+function byUpstreamId(
+  { provider: { modelIdPrefix: prefix }, models }: Catalog,
+  id: string,
+): ManifestModel | undefined {
+  return prefix && id.startsWith(prefix) ? models.get(id.slice(prefix.length)) : undefined;
+}
+
+/** Tells a caller who passed the registry, or text, what went wrong. */
+export function providersOf(manifest: Manifest): readonly ManifestProvider[] {
+  if (Array.isArray(manifest?.providers)) return manifest.providers;
+  throw new PluginKitError("invalid-argument", "Expected a manifest, from buildManifest or parseManifest");
+}
+
 function found(
   provider: ManifestProvider,
   model: ManifestModel,
@@ -72,7 +86,7 @@ export function indexManifest(
   );
   const catalogs = new Map<string, Catalog>();
   const owners = new Map<string, Catalog[]>();
-  for (const provider of manifest.providers) {
+  for (const provider of providersOf(manifest)) {
     const catalog = catalogOf(provider);
     catalogs.set(provider.id, catalog);
     if (provider.alias !== undefined) catalogs.set(provider.alias, catalog);
@@ -110,7 +124,7 @@ export function indexManifest(
 
       const { provider, models } = catalog;
       const rest = name.slice(slash + 1);
-      const model = models.get(rest) ?? models.get(name);
+      const model = models.get(rest) ?? models.get(name) ?? byUpstreamId(catalog, rest);
       if (model) return found(provider, model, "prefix");
       if (rest === "") return { status: "unknown" };
       return { status: "found", provider, upstreamModel: upstreamModelId(provider, rest), via: "prefix" };

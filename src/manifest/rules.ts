@@ -43,8 +43,7 @@ const REASONS: readonly ((facts: Facts) => string | false)[] = [
   (p) => !!p.entry.urlBuilder && "dynamic URL builder",
   (p) => !!p.entry.oauth && "oauth metadata",
   (p) => !!p.entry.poolConfig && "session pool config",
-  (p) =>
-    p.auth.header !== "bearer" && p.auth.header.trim().toLowerCase() === "cookie" && "session cookie auth",
+  (p) => /^cookie$/i.test(p.auth.header.trim()) && "session cookie auth",
   (p) => p.urls.templated && "templated endpoint",
   (p) => p.urls.nonHttp && "non-HTTP endpoint",
   (p) => p.urls.redacted && "redacted endpoint",

@@ -63,7 +63,7 @@ export function toBifrostConfig(
     const { base, sends, requests } = FORMATS[provider.format] as (typeof FORMATS)[string];
     const mismatch = authMismatch(provider, "Bifrost", sends);
     if (mismatch) return mismatch;
-    const variable = provider.auth.type === "none" ? undefined : keyEnv(provider);
+    const variable = provider.auth.type === "none" ? undefined : (keyEnv(provider) ?? undefined);
     if (variable === undefined && provider.auth.type === "apikey")
       return "it needs a key; return a name from keyEnv";
     if (variable !== undefined && !/^[A-Za-z_]\w*$/.test(variable)) {

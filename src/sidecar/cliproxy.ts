@@ -72,7 +72,10 @@ export function toCliProxyConfig(
     if (models.length === 0)
       return "CLIProxyAPI serves only listed models; add some to the provider's models";
 
-    const key = provider.auth.type === "none" ? "" : (options.apiKey(provider)?.trim() ?? "");
+    const given = provider.auth.type === "none" ? "" : (options.apiKey(provider) ?? "");
+    if (typeof given !== "string")
+      throw new PluginKitError("invalid-argument", "apiKey must return a string, not a promise");
+    const key = given.trim();
     if (/\p{Cc}/u.test(key))
       return "its key holds a line break or another control character; correct the key";
     const entry = { prefix: name, "base-url": base, models };

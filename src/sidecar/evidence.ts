@@ -32,7 +32,9 @@ function excess(sidecar: Tally, ts: Tally, z: number): { low: number; high: numb
  * upstream, whose noise would otherwise outlast any window. With no samples, the gateway counts as flawless.
  */
 export function compareRates(sidecar: Tally, ts: Tally, margin: number, frequency: number): Finding {
-  if (sidecar.total === 0) return ts.total === 0 ? "no-worse" : "unclear";
+  // What never failed, and is this rare, can do little harm and would never have enough samples.
+  if (sidecar.failed === 0 && frequency <= 2 * margin) return "no-worse";
+  if (sidecar.total === 0) return "unclear";
   if (excess(sidecar, ts, Z_HOLD).low > margin / 4) return "worse";
   const allowed = margin / Math.max(0.2, frequency) + Math.min(0.04, ts.failed / (ts.total || 1) / 2);
   return excess(sidecar, ts, Z_PROMOTE).high < allowed ? "no-worse" : "unclear";

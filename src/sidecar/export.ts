@@ -1,4 +1,5 @@
 import { quote } from "../core/checks.js";
+import { providersOf } from "../manifest/lookup.js";
 import type { Manifest, ManifestProvider } from "../manifest/manifest-types.js";
 import { authScheme, chatUrl, operationOf, slug, splitUrl } from "./upstream.js";
 
@@ -35,7 +36,7 @@ export function authMismatch(provider: ManifestProvider, sidecar: string, sends:
   return `${sidecar} would send the key as "${sends}", not ${quote(own)}; change authHeader if the upstream accepts that`;
 }
 
-function obstacle({ provider, path }: Candidate): string | undefined {
+function obstacle({ provider, origin, path }: Candidate): string | undefined {
   const { sidecar, executor, format, endpoints } = provider;
   if (!sidecar.eligible) return `not eligible; resolve this in the registry: ${sidecar.reasons.join("; ")}`;
   if (executor !== "default")
@@ -45,6 +46,13 @@ function obstacle({ provider, path }: Candidate): string | undefined {
     return `the format is ${quote(format)}; use openai, claude or openai-responses if the upstream speaks one`;
   if (!endpoints.baseUrl || endpoints.baseUrls?.includes(endpoints.baseUrl) === false) {
     return "a sidecar takes one URL; set baseUrl, to one of baseUrls if there are any";
+  }
+  const base = splitUrl(endpoints.baseUrl);
+  if (
+    base.origin !== origin ||
+    (base.query && (endpoints.chatPath || endpoints.urlSuffix?.startsWith("?")))
+  ) {
+    return "baseUrl, chatPath and urlSuffix do not join into one URL; put the whole endpoint in baseUrl";
   }
   if (!path.endsWith(operation))
     return `the chat URL does not end in ${operation}; set baseUrl or chatPath to the whole endpoint`;
@@ -59,7 +67,7 @@ export function exportProviders<Config>(
 ): SidecarExport<Config> {
   const routes: [string, SidecarRoute][] = [];
   const skipped: SidecarExport["skipped"] = [];
-  for (const provider of manifest.providers) {
+  for (const provider of providersOf(manifest)) {
     const url = chatUrl(provider);
     // The prefix keeps clear of the sidecars' built-in provider names.
     const candidate = { provider, name: `gw-${slug(provider.id)}`, ...splitUrl(url) };

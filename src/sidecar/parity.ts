@@ -5,7 +5,7 @@ import { latencyWindow, outcomeWindow, type Tally } from "./windows.js";
 
 /** When a sidecar counts as no worse than the gateway. `docs/sidecars.md` gives the tests. */
 export interface ParityThresholds {
-  /** The samples kept per provider, backend and measure. Defaults to 2,000. */
+  /** The requests kept per provider and backend. Defaults to 2,000. */
   readonly window?: number;
   /** The requests that each backend needs before a promotion. Defaults to 500, or `window` if less. */
   readonly minSamples?: number;
@@ -65,6 +65,7 @@ export interface ParityTracker {
 
 /** Below this, a few unlucky requests could look like evidence. */
 const MIN_TO_HOLD = 30;
+const MAX_CREDIT = 20;
 const MEASURES = ["success rate", "p99 latency", "stream completion", "parameter handling"];
 
 const newBackend = (size: number) => ({
@@ -78,6 +79,8 @@ type Backend = ReturnType<typeof newBackend>;
 interface Trial {
   readonly ts: Backend;
   readonly sidecar: Backend;
+  /** How many more of the gateway's samples the sidecar's have made room for. */
+  credit: number;
   status: ParityVerdict["status"];
   findings: readonly Finding[];
 }
@@ -91,6 +94,18 @@ function statsOf({ requests, streams, params, latencies }: Backend): BackendStat
     streamRate: rate(streams),
     paramsRate: rate(params),
   };
+}
+
+/**
+ * Thins the gateway's samples to the sidecar's rate, so that both windows cover the same period.
+ * Otherwise a short incident that hit both paths would fill the gateway's, and flatter the sidecar.
+ */
+function admit(trial: Trial, backend: ParitySample["backend"]): boolean {
+  const [ts, sidecar] = [trial.ts.requests.total, trial.sidecar.requests.total];
+  if (backend === "sidecar") trial.credit = Math.min(MAX_CREDIT, trial.credit + 1);
+  else if (trial.credit > 0) trial.credit--;
+  else return sidecar === 0 || ts < sidecar;
+  return true;
 }
 
 function checkSample({ provider, backend, ok, latencyMs }: ParitySample): void {
@@ -127,6 +142,7 @@ export function createParityTracker(thresholds: ParityThresholds = {}): ParityTr
   const newTrial = (window: number): Trial => ({
     ts: newBackend(window),
     sidecar: newBackend(window),
+    credit: 0,
     status: "insufficient-data",
     findings: [],
   });
@@ -136,7 +152,12 @@ export function createParityTracker(thresholds: ParityThresholds = {}): ParityTr
     const { ts, sidecar } = trial;
     if (fewest(trial) < Math.min(MIN_TO_HOLD, minSamples)) return;
     const rates = (measure: "requests" | "streams" | "params") =>
-      compareRates(sidecar[measure], ts[measure], margin, sidecar[measure].total / sidecar.requests.total);
+      compareRates(
+        sidecar[measure],
+        ts[measure],
+        margin,
+        Math.max(sidecar[measure].total / sidecar.requests.total, ts[measure].total / ts.requests.total),
+      );
     const findings = [
       rates("requests"),
       compareLatencies(sidecar.latencies, ts.latencies, ratio, slackMs),
@@ -165,11 +186,12 @@ export function createParityTracker(thresholds: ParityThresholds = {}): ParityTr
         trial = newTrial(size);
         trials.set(sample.provider, trial);
       }
+      if (!admit(trial, sample.backend)) return;
       const backend = trial[sample.backend];
       backend.requests.add(sample.ok);
       if (sample.ok) backend.latencies.add(sample.latencyMs);
-      if (typeof sample.streamOk === "boolean") backend.streams.add(sample.streamOk);
-      if (typeof sample.paramsOk === "boolean") backend.params.add(sample.paramsOk);
+      backend.streams.add(sample.streamOk);
+      backend.params.add(sample.paramsOk);
       judge(trial);
     },
     verdict(providerId) {

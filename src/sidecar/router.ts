@@ -1,7 +1,7 @@
 import { checked, nonBlank, object, optional, texts } from "../core/checks.js";
 import { PluginKitError } from "../core/error.js";
 import { type Env, numberOption } from "../core/options.js";
-import { indexManifest } from "../manifest/lookup.js";
+import { indexManifest, providersOf } from "../manifest/lookup.js";
 import type { Manifest, ManifestProvider } from "../manifest/manifest-types.js";
 import type { SidecarRoute } from "./export.js";
 import { chatUrl, writtenUrl } from "./upstream.js";
@@ -100,9 +100,9 @@ function readRoutes(input: unknown) {
  * @throws `invalid-argument` for an unknown mode or a malformed route.
  */
 export function createRouter(source: Manifest | (() => Manifest), options: RouterOptions): Router {
+  const routes = readRoutes(options?.routes);
   const { prefer, share, now = Date.now, random = Math.random } = options;
   const mode = readMode(options);
-  const routes = readRoutes(options.routes);
   const cooldownMs = mode === "bifrost" ? 0 : numberOption("cooldownMs", options.cooldownMs, 5000);
   /** When each provider last failed. The sidecar itself is `undefined`. */
   const failedAt = new Map<string | undefined, number>();
@@ -113,11 +113,16 @@ export function createRouter(source: Manifest | (() => Manifest), options: Route
       return url !== undefined && (url === chatUrl(provider) || url === writtenUrl(provider));
     };
     const current = new Map(
-      manifest.providers.filter(isCurrent).map((provider) => [provider, routes.get(provider.id)]),
+      providersOf(manifest)
+        .filter(isCurrent)
+        .map((provider) => [provider, routes.get(provider.id)]),
     );
     return { manifest, current, index: indexManifest(manifest, { prefer }) };
   }
-  let prepared: ReturnType<typeof prepare> | undefined;
+  // Starting with an empty manifest checks `prefer` now, and not on the first request.
+  let prepared = prepare(
+    typeof source === "function" ? { schemaVersion: 1, generatedFrom: "", providers: [] } : source,
+  );
 
   function cooldownLeft(id: string | undefined): number {
     const since = failedAt.get(id);
@@ -132,7 +137,7 @@ export function createRouter(source: Manifest | (() => Manifest), options: Route
   function route(model: string): RouteDecision {
     if (mode === "ts") return { backend: "ts", reason: "disabled" };
     const manifest = typeof source === "function" ? source() : source;
-    if (!prepared || prepared.manifest !== manifest) prepared = prepare(manifest);
+    if (prepared.manifest !== manifest) prepared = prepare(manifest);
     const found = prepared.index.resolve(model);
     if (found.status !== "found") {
       return { backend: "ts", reason: found.status === "unknown" ? "provider-unknown" : "ambiguous" };

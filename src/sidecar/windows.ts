@@ -4,17 +4,20 @@ export interface Tally {
   readonly failed: number;
 }
 
-/** A tally of the last `size` outcomes. */
-export function outcomeWindow(size: number): Tally & { add(ok: boolean): void } {
+/** A tally over the last `size` requests, of which some have no outcome to count. */
+export function outcomeWindow(size: number): Tally & { add(ok: boolean | undefined): void } {
+  const [COUNTED, FAILED] = [1, 2];
   const ring = new Uint8Array(size);
   let next = 0;
   const tally = {
     total: 0,
     failed: 0,
-    add(ok: boolean) {
-      tally.failed += Number(!ok) - (ring[next] as number);
-      tally.total = Math.min(size, tally.total + 1);
-      ring[next] = Number(!ok);
+    add(ok: boolean | undefined) {
+      const oldest = ring[next] as number;
+      const newest = Number(ok === true) * COUNTED + Number(ok === false) * FAILED;
+      tally.total += Number(newest > 0) - Number(oldest > 0);
+      tally.failed += Number(newest === FAILED) - Number(oldest === FAILED);
+      ring[next] = newest;
       next = (next + 1) % size;
     },
   };

@@ -98,6 +98,12 @@ test("while the host is down it backs off, and only the caller that probes waits
   expect((await probe).providers).toEqual([]);
 });
 
+test("get does not wait out a long timeout when it has a manifest", async () => {
+  const { host, client } = await setUp({ cached: { manifest }, timeoutMs: 600_000 });
+  host.answer = () => {};
+  expect(await Promise.all([client.get(), client.get()])).toEqual([manifest, manifest]);
+});
+
 test("with nothing cached, a 304 is asked about once more, and then fails", async () => {
   const { host, clock, client } = await setUp();
   host.answer = (response) => response.writeHead(304).end();

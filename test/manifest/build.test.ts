@@ -108,6 +108,10 @@ describe("URLs", () => {
     ["https://user:secret@{account}.host:{port}/v1?key=secret", "https://{account}.host:{port}/v1"],
     ["user:secret@host/v1?key=secret", "host/v1"],
     ["host/v1?user=a@b&key=secret", "host/v1"],
+    ["https://user:p@ss/secret@h.test/v1", "https://h.test/v1"],
+    ["https://user:a@secret#x@h.test/v1", "https://"],
+    ["https://user:12/secret@h.test/v1", "https://h.test/v1"],
+    ["https://secret/abc@h.test/v1", "https://h.test/v1"],
     ["//secret@host/v1", "//host/v1"],
     ["https://relay/https://user:secret@host/v1", "https://relay/https://host/v1"],
   ])("%s is published as %s", (baseUrl, expected) => {
@@ -133,6 +137,9 @@ describe("URLs", () => {
   test("pieces are redacted too, and the model list's URL does not bear on eligibility", () => {
     const { endpoints } = published({ chatPath: "/c?key=s", urlSuffix: "&beta=true&key=s" });
     expect(endpoints).toMatchObject({ chatPath: "/c", urlSuffix: "&beta=true" });
+    expect(published({ baseUrl: "https://a.test?key=", urlSuffix: "s" }).endpoints).toEqual({
+      baseUrl: "https://a.test",
+    });
     expect(published({ urlSuffix: "?key=s" }).sidecar.reasons).toEqual(["redacted endpoint"]);
     expect(published({ modelsUrl: "ftp://{x}/m?key=s" })).toMatchObject({
       endpoints: { modelsUrl: "ftp://{x}/m" },

@@ -10,6 +10,7 @@ test("importing only buildManifest bundles to at most 5 KB, minified and gzipped
     minify: true,
     format: "esm",
     write: false,
+    logLevel: "error",
   });
   expect(outputFiles[0].text).toContain("sidecar-candidate");
   expect(gzipSync(outputFiles[0].contents).length).toBeLessThanOrEqual(5000);

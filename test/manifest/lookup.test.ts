@@ -26,6 +26,7 @@ test.each([
   ["nvidia/nvidia/nemo", "nvidia", "nvidia/nemo", "nvidia/nemo", "prefix"],
   ["__proto__", "nvidia", "__proto__", "__proto__", "catalog"],
   ["kimi", "fw", "kimi", "acct/models/kimi", "catalog"],
+  ["fw/acct/models/kimi", "fw", "kimi", "acct/models/kimi", "prefix"],
   ["fw/acct/models/x", "fw", undefined, "acct/models/x", "prefix"],
   ["fw/acct/routers/x", "fw", undefined, "acct/routers/x", "prefix"],
 ])("%s is found at %s", (name, ...expected) => {

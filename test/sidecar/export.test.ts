@@ -76,6 +76,8 @@ describe.each([
     [{ format: "gemini" }, "the format"],
     [{ baseUrl: "https://a.test/api/v1" }, "does not end in /chat/completions"],
     [{ baseUrls: ["https://b.test/v1"] }, "set baseUrl"],
+    [{ baseUrl: "https://a.test/v1?version=1", chatPath: "/chat/completions" }, "do not join"],
+    [{ baseUrl: "https://a.co", chatPath: "v1/chat/completions" }, "do not join"],
     [{ authHeader: "x-key" }, "change authHeader"],
     [{ authHeader: "Authorization" }, "change authHeader"],
     [{ authPrefix: "Key " }, "change authHeader"],

@@ -7,11 +7,11 @@ const HEALTHY = { failures: 0.01, medianMs: 400, spikes: 0, brokenStreams: 0.01,
 const SEEDS = Array.from({ length: 12 }, (_, seed) => seed);
 
 /** A gateway that routes by the tracker's share, with log-normal latencies. `run` returns each status seen. */
-function gateway(seed, ts = HEALTHY) {
+function gateway(seed, usual = HEALTHY) {
   const random = seededRandom(seed);
   const tracker = createParityTracker();
   const normal = () => Math.sqrt(-2 * Math.log(random())) * Math.cos(2 * Math.PI * random());
-  function run(requests, sidecar) {
+  function run(requests, sidecar, ts = usual) {
     const statuses = new Set();
     for (let request = 0; request < requests; request++) {
       const backend = random() < tracker.share("p") ? "sidecar" : "ts";
@@ -67,6 +67,25 @@ test.each(WORSE)("a promoted sidecar whose %s degrades (%j) is demoted", (_, fau
     run(4000, { ...HEALTHY, ...fault });
     expect(tracker.share("p")).toBe(0.05);
   }
+});
+
+test("an incident that hits both paths does not flatter a slower sidecar", () => {
+  for (const seed of SEEDS) {
+    const { run } = gateway(seed);
+    const slower = { ...HEALTHY, medianMs: 600 };
+    run(20_000, slower);
+    run(300, { ...HEALTHY, medianMs: 1200 }, { ...HEALTHY, medianMs: 800 });
+    expect(run(5000, slower)).not.toContain("promoted");
+  }
+});
+
+test("a measure that is rare and never fails does not block a promotion", () => {
+  const { record, verdict } = createParityTracker();
+  for (const backend of ["ts", "sidecar"]) {
+    for (let n = 0; n < 1000; n++)
+      record({ provider: "p", backend, ok: true, latencyMs: 9, paramsOk: n === 0 || undefined });
+  }
+  expect(verdict("p").status).toBe("promote");
 });
 
 test("an outage demotes within 60 requests, and a recovery promotes again", () => {
