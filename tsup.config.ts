@@ -8,6 +8,7 @@ export default defineConfig({
     arbitraries: "src/testing/arbitraries.ts",
     http: "src/http/index.ts",
     sidecar: "src/sidecar/index.ts",
+    wire: "src/wire/index.ts",
   },
   format: ["esm", "cjs"],
   target: "es2022",
@@ -18,6 +19,6 @@ export default defineConfig({
   splitting: true,
   treeshake: true,
   removeNodeProtocol: false,
-  dts: { compilerOptions: { ignoreDeprecations: "6.0" } },
+  dts: { compilerOptions: { ignoreDeprecations: "6.0", allowImportingTsExtensions: false } },
   onSuccess: () => copyFile("src/manifest/manifest.schema.json", "dist/manifest.schema.json"),
 });

@@ -19,3 +19,31 @@ export type {
   RegistryEntry,
   RegistryModel,
 } from "./manifest/registry-types.js";
+export type {
+  AuthData,
+  AuthProvider,
+  ParseRequest,
+  ParseResult,
+  PollLoginRequest,
+  PollLoginResult,
+  RefreshRequest,
+  RefreshResult,
+  StartLoginRequest,
+  StartLoginResult,
+} from "./plugin/auth-types.js";
+export {
+  authError,
+  defineAuthProvider,
+  definePlugin,
+  type PluginMetadata,
+  type ProviderPlugin,
+} from "./plugin/define.js";
+export type { HostConfig, HostContext, Logger } from "./plugin/host-context.js";
+export {
+  type DiscoveredModel,
+  type ModelInfo,
+  type ModelProvider,
+  type ModelsResult,
+  toRegistryModels,
+} from "./plugin/models.js";
+export { redactAuth } from "./plugin/redact.js";

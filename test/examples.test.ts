@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { mkdtempSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { entry } from "./support/entries.js";
 
 const run = (name, ...args) =>
@@ -19,4 +19,14 @@ test("the migration example promotes one provider, holds another and moves a nat
   expect(run("sidecar-migration.mjs")).toMatch(
     /swift: promote.*bazaar: hold.*nimbus\/large: \{"backend":"sidecar"/s,
   );
+});
+
+test("the plugin example refreshes through the wire, and keeps its refresh token", async () => {
+  const log = vi.spyOn(console, "log").mockImplementation(() => {});
+  await import("../docs/examples/run-plugin.ts");
+  expect(log.mock.lastCall[0].storage).toMatchObject({
+    session_token: "second",
+    refresh_token: "long-lived",
+  });
+  log.mockRestore();
 });

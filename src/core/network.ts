@@ -55,3 +55,7 @@ export function httpUrl(text: unknown, what: string): URL {
   if (url.username || url.password) throw refuse("must not hold a user name or password");
   return url;
 }
+
+/** A `Response` of a body already read. Some statuses may have none. */
+export const toResponse = (status: number, headers: HeadersInit, body: Uint8Array<ArrayBuffer>): Response =>
+  new Response(status === 204 || status === 205 || status === 304 ? null : body, { status, headers });

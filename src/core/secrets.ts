@@ -22,3 +22,12 @@ export function eachString(value: unknown, visit: (text: string, isNamedSecret: 
   };
   walk(value, false, 0);
 }
+
+/** Whether text looks like a token, and not like a sentence, a URL, an address or a time. */
+export const isTokenLike = (text: string): boolean =>
+  text.length >= 16 && /^[\w.~+/=-]+$/.test(text.slice(0, 64));
+
+/** What stands in for a secret. No value that holds it is ever stored. */
+export const REDACTED = "[REDACTED]";
+
+export const isRedacted = (leaf: unknown): boolean => typeof leaf === "string" && leaf.includes(REDACTED);

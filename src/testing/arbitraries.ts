@@ -1,5 +1,6 @@
 import fc from "fast-check";
 import type { RegistryEntry } from "../manifest/registry-types.js";
+import type { AuthData } from "../plugin/auth-types.js";
 
 /** Every generated secret starts with `SECRET-`, so that a test can search its output for one. */
 const secret = () => fc.stringMatching(/^[a-z0-9]{12,24}$/).map((tail) => `SECRET-${tail}`);
@@ -124,4 +125,51 @@ export function registryArbitrary(): fc.Arbitrary<Record<string, RegistryEntry>>
         ]),
       );
     });
+}
+
+/**
+ * Valid credentials, with secrets in the storage, in a proxy's password, and now and then repeated in
+ * the metadata and attributes. Every secret starts with `SECRET-`.
+ */
+export function authDataArbitrary(): fc.Arbitrary<AuthData> {
+  const date = () =>
+    fc.date({ min: new Date("2000-01-01"), max: new Date("2100-01-01"), noInvalidDate: true });
+  const prose = () => fc.string({ unit: "grapheme", maxLength: 12 });
+  const storage = fc.record(
+    {
+      access_token: secret(),
+      refresh_token: secret(),
+      opaque: secret(),
+      nested: fc.record(
+        { items: fc.array(fc.oneof(secret(), fc.integer(), fc.constant(null)), { maxLength: 3 }) },
+        { noNullPrototype: true },
+      ),
+      note: prose(),
+    },
+    { requiredKeys: ["access_token"], noNullPrototype: true },
+  );
+  const rest = fc.record(
+    {
+      metadata: fc.record({ plan: prose(), seats: fc.nat() }, { noNullPrototype: true }),
+      attributes: fc.record({ region: name() }, { noNullPrototype: true }),
+      nextRefreshAfter: date(),
+      expiresAt: date(),
+      id: name(),
+      label: name(),
+      prefix: name(),
+      proxyUrl: secret().map((password) => `socks5://user:${password}@proxy.example.com:1080`),
+      disabled: fc.constant(true),
+    },
+    { requiredKeys: [], noNullPrototype: true },
+  );
+  return fc.tuple(storage, rest, fc.boolean()).map(([stored, auth, isMirrored]) => {
+    if (!isMirrored) return { ...auth, storage: stored };
+    const metadata = { ...auth.metadata, copy: stored.access_token };
+    return {
+      ...auth,
+      storage: stored,
+      metadata,
+      attributes: { ...auth.attributes, header: `Bearer ${stored.access_token}` },
+    };
+  });
 }

@@ -1,0 +1,47 @@
+const ISO =
+  /^(\d{4})[-/](\d\d)[-/](\d\d)(?:[T ](\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)?)? ?(Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?(?: [A-Z]{3,4})?$/i;
+const HTTP_DATE = /^(?:[A-Z][a-z]{2}, )?\d\d? [A-Z][a-z]{2} \d{4} \d\d:\d\d:\d\d (?:GMT|UTC|[+-]\d{4})$/;
+
+/** Go's "no time", 0001-01-01T00:00:00Z. */
+export const ZERO_TIME = -62_135_596_800_000;
+/** The last time with a four-digit year. */
+const LAST_TIME = 253_402_300_799_999;
+const FIRST_TIME = -62_167_219_200_000;
+
+/** Milliseconds for a year-first date, which is UTC unless it has a zone. `NaN` if there is no such time. */
+export function isoTime(text: string): number {
+  const match = ISO.exec(text);
+  if (!match) return Number.NaN;
+  const [, year, month, day, hour = "0", minute = "00", second = "00", fraction = "", zone] = match;
+  // A zone's name alone, such as CST, means different things in different countries.
+  if (!zone && /[A-Z]$/i.test(text)) return Number.NaN;
+  const local = `${year}-${month}-${day}T${hour.padStart(2, "0")}:${minute}:${second}.${fraction.padEnd(3, "0").slice(0, 3)}`;
+  // Date.parse rolls 30 February over into March.
+  if (new Date(`${local}Z`).getUTCDate() !== Number(day)) return Number.NaN;
+  const offset = /^([+-]\d\d):?(\d\d)?$/.exec(zone ?? "");
+  return Date.parse(local + (offset ? `${offset[1]}:${offset[2] ?? "00"}` : "Z"));
+}
+
+/** RFC 3339 text. A time outside the years 0 to 9999, which a plugin may use for "never", is brought inside. */
+export const toIso = (ms: number): string =>
+  new Date(Math.max(FIRST_TIME, Math.min(LAST_TIME, ms))).toISOString();
+
+/** Milliseconds for a time as credential files spell it: `undefined` for none, and `NaN` if unreadable. */
+export function readTime(value: unknown): number | undefined {
+  const text = typeof value === "number" || typeof value === "string" ? String(value).trim() : (value ?? "");
+  if (text === "") return undefined;
+  if (typeof text !== "string") return Number.NaN;
+  let ms: number;
+  // 1e11 is the year 5138 in seconds, and 1973 in milliseconds.
+  if (/^\d+(?:\.\d+)?$/.test(text)) ms = Number(text) * (Number(text) < 1e11 ? 1000 : 1);
+  else ms = HTTP_DATE.test(text) ? Date.parse(text) : isoTime(text);
+  if (ms === ZERO_TIME) return undefined;
+  return ms > LAST_TIME + 86_400_000 ? Number.NaN : ms;
+}
+
+/** Milliseconds, if the value is a valid `Date`. */
+export const timeOf = (value: unknown): number | undefined =>
+  value instanceof Date && !Number.isNaN(value.getTime()) ? value.getTime() : undefined;
+
+export const toDate = (ms: number | undefined): Date | undefined =>
+  ms === undefined || Number.isNaN(ms) ? undefined : new Date(ms);

@@ -1,0 +1,61 @@
+import { isObject } from "../core/checks.js";
+import type { JsonObject } from "../core/json.js";
+import { defined, filterKeys } from "../core/json-values.js";
+import { type Secrets, scrubber, scrubValue } from "../core/scrub.js";
+import { REDACTED } from "../core/secrets.js";
+import type { AuthData } from "./auth-types.js";
+import type { HostConfig } from "./host-context.js";
+
+/** Keys of a credential file that say nothing secret, and whose values messages need. */
+const isPublicKey = (key: string) => /^(?:type|token_type|prefix|expired|last_refresh)$/.test(key);
+
+/** What must not be logged while a plugin works on this storage. The rest are searched by name. */
+export function secretsOf(storage: object, ...rest: unknown[]): Secrets {
+  // A getter, so that a call that logs nothing pays nothing.
+  const lazy = {
+    get storage() {
+      return filterKeys(storage as JsonObject, (key) => !isPublicKey(key));
+    },
+  };
+  return { all: [lazy], named: rest, texts: [] };
+}
+
+/** A label or an id, less any token. An address or account name from the storage may stay. */
+export const redactName = (name: string, storage: object): string =>
+  scrubber({ all: [], named: [storage], texts: [] })(name);
+
+/** Hides a proxy's user name and password, however they are spelled. */
+export const redactProxy = (url: string): string =>
+  url.replace(/^([a-z\d+.-]+:\/\/)?.*@/is, `$1${REDACTED}@`).replace(/[?#].*/s, "");
+
+/**
+ * A copy that is safe to log. Every storage value is replaced, as is a token that metadata or
+ * attributes repeat, anything there with a secret's name, and a proxy's password. No host stores it.
+ */
+export function redactAuth(auth: AuthData<object>): AuthData {
+  const { storage, metadata, attributes, proxyUrl, nextRefreshAfter, expiresAt, provider, disabled, prefix } =
+    auth;
+  const secret = isObject(storage) ? storage : { storage };
+  const scrub = scrubber(secretsOf(secret, metadata, attributes, proxyUrl));
+  const name = (text: string | undefined) => text && redactName(text, secret);
+  return defined({
+    provider,
+    id: name(auth.id),
+    fileName: name(auth.fileName),
+    label: name(auth.label),
+    prefix,
+    proxyUrl: proxyUrl && redactProxy(proxyUrl),
+    disabled,
+    storage: Object.fromEntries(Object.keys(secret).map((key) => [scrub(key), REDACTED])),
+    metadata: scrubValue(metadata, scrub) as JsonObject | undefined,
+    attributes: scrubValue(attributes, scrub) as Record<string, string> | undefined,
+    nextRefreshAfter,
+    expiresAt,
+  });
+}
+
+/** The host's configuration as plugins may see it: without the proxy's password. */
+export const publicConfig = (config: HostConfig): HostConfig =>
+  config.proxyUrl
+    ? { ...config, proxyUrl: redactProxy(config.proxyUrl).replace(`${REDACTED}@`, "") }
+    : config;

@@ -1,0 +1,82 @@
+import { toBytes } from "../core/bytes.js";
+import { PluginKitError } from "../core/error.js";
+import { put } from "../core/json-values.js";
+import { toResponse } from "../core/network.js";
+import type { HostContext, LogLevel } from "../plugin/host-context.js";
+import { type Call, invoke, type Message } from "./rpc.js";
+
+type HeaderMap = Readonly<Record<string, readonly string[]>>;
+
+function toHeaderMap(headers: Headers): HeaderMap {
+  const map: Record<string, string[]> = {};
+  for (const [name, value] of headers) {
+    // Go looks a header up under its canonical name only.
+    const canonical = name.replace(/(?:^|-)[a-z]/g, (start) => start.toUpperCase());
+    if (Object.hasOwn(map, canonical)) map[canonical]?.push(value);
+    else put(map, canonical, [value]);
+  }
+  return map;
+}
+
+/** `Headers` holds only Latin-1, so other text goes in as the UTF-8 bytes that it was on the network. */
+const asBytes = (value: string) =>
+  /[^\0-\xff]/.test(value) ? Array.from(toBytes(value), (byte) => String.fromCharCode(byte)).join("") : value;
+
+const fromHeaderMap = (map: HeaderMap = {}): [string, string][] =>
+  Object.entries(map).flatMap(([name, values]) =>
+    values.map((value): [string, string] => [name, asBytes(value)]),
+  );
+
+const bodyOf = async (message: Request | Response) => new Uint8Array(await message.arrayBuffer());
+
+/** The plugin's side of `host.http.do`. */
+export async function sendThroughHost(
+  callHost: Call | undefined,
+  callbackId: string | undefined,
+  request: Request,
+): Promise<Response> {
+  if (!callHost)
+    throw new PluginKitError("unsupported", "host.fetch needs the callHost option of createPluginHandler");
+  const { method, url, redirect, signal } = request;
+  const headers = toHeaderMap(request.headers);
+  const body = request.body ? await bodyOf(request) : undefined;
+  const message = {
+    callbackId,
+    method,
+    url,
+    headers,
+    body,
+    redirect: redirect === "follow" ? undefined : redirect,
+  };
+  const reply = await invoke(callHost, "host.http.do", message, signal).catch((error) => {
+    // Only the upstream can revoke a grant, and its 401 arrives as a response.
+    throw error?.code === "revoked" ? new PluginKitError("transient", error.message) : error;
+  });
+  return toResponse(reply.status ?? 0, fromHeaderMap(reply.headers), toBytes(reply.body ?? ""));
+}
+
+/** The host's side of `host.http.do`. */
+export async function answerHttp(
+  message: Message<"HostHTTPRequest">,
+  host: HostContext,
+): Promise<Message<"HTTPResponse">> {
+  const { method, url = "", headers, body } = message.request ?? message;
+  const response = await host.fetch(url, {
+    method: method?.trim() || "GET",
+    headers: fromHeaderMap(headers),
+    body: body?.length ? toBytes(body) : null,
+    redirect: message.redirect === "manual" || message.redirect === "error" ? message.redirect : "follow",
+  });
+  return { status: response.status, headers: toHeaderMap(response.headers), body: await bodyOf(response) };
+}
+
+/** The host's side of `host.log`. */
+export function answerLog(
+  { level = "", message, fields }: Message<"HostLogRequest">,
+  host: HostContext,
+): void {
+  const known = /^(?:info|warn(?=ing$|$)|error)/.exec(level.trim().toLowerCase())?.[0] as
+    | LogLevel
+    | undefined;
+  host.log[known ?? "debug"](message?.trim() ? message : "plugin log", fields);
+}

@@ -1,0 +1,36 @@
+import { isObject } from "../core/checks.js";
+import type { JsonObject } from "../core/json.js";
+import { defined, filterKeys } from "../core/json-values.js";
+
+/** The key of `Metadata` that carries what the Go types have no field for. */
+export const EXTRAS_KEY = "plugin_kit";
+
+export interface Extras {
+  readonly userCode?: string | undefined;
+  readonly intervalMs?: number | undefined;
+  readonly callback?: { readonly code?: string | undefined; readonly error?: string | undefined } | undefined;
+  /** Keys that are in `Metadata` only so that Go's host saves them. */
+  readonly added?: readonly string[] | undefined;
+}
+
+export function withExtras(metadata: JsonObject | undefined, extras: Extras): JsonObject | undefined {
+  const given = defined(extras) as JsonObject;
+  return Object.keys(given).length > 0 ? { ...metadata, [EXTRAS_KEY]: given } : metadata;
+}
+
+/** Separates the plugin's own metadata from the extras, of which any that is malformed is dropped. */
+export function splitExtras(all: JsonObject = {}): Extras & { metadata: JsonObject } {
+  const extras = all[EXTRAS_KEY];
+  if (!isObject(extras)) return { metadata: all };
+  const { userCode, intervalMs, callback, added }: Record<string, unknown> = extras;
+  const text = (value: unknown) => (typeof value === "string" && value !== "" ? value : undefined);
+  const hidden = new Set([EXTRAS_KEY, ...(Array.isArray(added) ? added : [])]);
+  return {
+    metadata: filterKeys(all, (key) => !hidden.has(key)),
+    userCode: text(userCode),
+    intervalMs: typeof intervalMs === "number" ? intervalMs : undefined,
+    callback: isObject(callback)
+      ? defined({ code: text(callback.code), error: text(callback.error) })
+      : undefined,
+  };
+}

@@ -1,0 +1,88 @@
+import { PluginKitError } from "../core/error.js";
+import type { JsonObject } from "../core/json.js";
+import { definePlugin, type ProviderPlugin } from "../plugin/define.js";
+import { type Facilities, guard } from "../plugin/guard.js";
+import { secretsOf } from "../plugin/redact.js";
+import { sendThroughHost } from "./bridge.js";
+import { authService, modelService, type Run } from "./plugin-service.js";
+import { type Call, invoke, type Service, serve } from "./rpc.js";
+
+/** Later versions change nothing for auth or models, and older hosts refuse them. */
+const SCHEMA_VERSION = 1;
+
+/**
+ * The plugin's side of the wire. The result answers any method and payload with an envelope, and never
+ * rejects. `callHost` carries `host.fetch` and `host.log` back; without it, the first fails and the
+ * second is silent.
+ *
+ * @throws `invalid-argument`, as `definePlugin` does.
+ */
+export function createPluginHandler(
+  plugin: ProviderPlugin,
+  { callHost }: { readonly callHost?: Call | undefined } = {},
+): Call {
+  const { metadata, auth, models } = definePlugin(plugin);
+  let configYaml = "";
+  let isShutDown = false;
+  let running = 0;
+  const onIdle: (() => void)[] = [];
+
+  const run: Run = async ({ host: config = {}, callbackId, clockOffsetMs = 0 }, given, secrets, work) => {
+    let signal = given;
+    const facilities: Facilities = {
+      send: (request) => sendThroughHost(callHost, callbackId, request),
+      log: (level, message, fields) =>
+        callHost &&
+        invoke(callHost, "host.log", { callbackId, level, message, fields: fields as JsonObject }),
+      signal() {
+        signal ??= new AbortController().signal;
+        return signal;
+      },
+      now: () => Date.now() + clockOffsetMs,
+      config,
+      configYaml,
+    };
+    secrets.named.push(config.proxyUrl);
+    secrets.texts.push(configYaml);
+    const guarded = guard(facilities, secrets);
+    running++;
+    try {
+      return await work(guarded);
+    } catch (thrown) {
+      throw guarded.error(thrown);
+    } finally {
+      if (--running === 0) while (onIdle.length > 0) onIdle.pop()?.();
+    }
+  };
+
+  const runIfOpen: Run = (request, signal, secrets, work) =>
+    isShutDown
+      ? Promise.reject(new PluginKitError("closed", "The plugin has been shut down"))
+      : run(request, signal, secrets, work);
+
+  // Go's host expects the whole registration from both methods, and may send either one first.
+  const register: Service["plugin.register"] & object = ({ configYaml: text = "" }, signal) => {
+    if (typeof text !== "string")
+      throw new PluginKitError("invalid-message", "config_yaml is not UTF-8 text");
+    isShutDown = false;
+    return run({}, signal, { ...secretsOf({}), texts: [text] }, async ({ host }) => {
+      await plugin.configure?.(text, { ...host, configYaml: text });
+      configYaml = text;
+      return { schemaVersion: SCHEMA_VERSION, metadata, capabilities: { auth: !!auth, models: !!models } };
+    });
+  };
+
+  return serve({
+    "plugin.register": register,
+    "plugin.reconfigure": register,
+    async "plugin.shutdown"(_, signal) {
+      if (isShutDown) return {};
+      isShutDown = true;
+      if (running > 0) await new Promise<void>((resolve) => onIdle.push(resolve));
+      await run({}, signal, secretsOf({}), () => plugin.shutdown?.());
+      return {};
+    },
+    ...(auth && authService(auth, runIfOpen)),
+    ...(models && modelService(plugin, models, runIfOpen)),
+  });
+}

@@ -1,0 +1,58 @@
+import { checked, report } from "../core/checks.js";
+import type { JsonObject } from "../core/json.js";
+import { parseCredential } from "../core/json-text.js";
+import { defined, filterKeys } from "../core/json-values.js";
+import { readTime, toDate } from "../core/time.js";
+import type { AuthData } from "../plugin/auth-types.js";
+import { splitExtras } from "./extras.js";
+import type { Message } from "./rpc.js";
+
+/** Parses `StorageJSON` or `RawJSON`. Blank and `null` count as an empty object, as they do in Go. */
+export function readStorage(data: string | Uint8Array | undefined, field: string): JsonObject {
+  return checked("invalid-credential", "credential", (at) => {
+    if (data instanceof Uint8Array) return report(at, field, "invalid-json", "is not UTF-8 text");
+    return data === undefined || (data.length < 64 && /^\s*(?:null\s*)?$/.test(data))
+      ? {}
+      : parseCredential(data, at, field);
+  });
+}
+
+/** The keys of `Metadata` that stand for `expiresAt` and `nextRefreshAfter`. */
+export const isScheduleKey = (key: string): boolean =>
+  key === "expired" || key === "last_refresh" || key === "refresh_interval_seconds";
+
+/** A record from a plugin's reply, as an in-process plugin would have returned it. */
+export function fromWire(wire: Message<"AuthData">, now: number): AuthData {
+  const all = wire.metadata ?? {};
+  const metadata = filterKeys(splitExtras(all).metadata, (key) => !isScheduleKey(key));
+  const expiresAt = toDate(readTime(all.expired));
+  // A plugin written for Go's host may give nothing but an interval, since that is all that works there.
+  const interval = expiresAt ? 0 : Number(all.refresh_interval_seconds) * 1000;
+  const byInterval = interval > 0 ? toDate((readTime(all.last_refresh) || now) + interval) : undefined;
+  const filled = <T extends object>(map: T | undefined) =>
+    map && Object.keys(map).length > 0 ? map : undefined;
+  return defined({
+    provider: wire.provider || undefined,
+    id: wire.id || undefined,
+    fileName: wire.fileName || undefined,
+    label: wire.label || undefined,
+    prefix: wire.prefix || undefined,
+    proxyUrl: wire.proxyUrl || undefined,
+    disabled: wire.disabled || undefined,
+    storage: readStorage(wire.storage, "StorageJSON"),
+    metadata: filled(metadata),
+    attributes: filled(wire.attributes),
+    nextRefreshAfter: wire.nextRefreshAfter ?? byInterval,
+    expiresAt,
+  });
+}
+
+/** A non-empty `Auths` replaces `Auth`. */
+export function recordsFromWire(
+  reply: Pick<Message<"AuthParseResponse">, "auth" | "auths">,
+  now: number,
+): AuthData | AuthData[] {
+  return reply.auths?.length
+    ? reply.auths.map((wire) => fromWire(wire, now))
+    : fromWire(reply.auth ?? {}, now);
+}
