@@ -57,6 +57,10 @@ export const text: Reader<string> = (value, at, key) => {
   return value.length > MAX_TEXT ? report(at, key, "too-large", `is over ${MAX_TEXT} characters`) : value;
 };
 
+/** Text of any length. */
+export const anyText: Reader<string> = (value, at, key) =>
+  typeof value === "string" ? value : text(value, at, key);
+
 export const nonBlank: Reader<string> = (value, at, key) =>
   typeof value === "string" && !isBlank(value)
     ? text(value, at, key)

@@ -41,3 +41,10 @@ export async function withDeadline<T>(
 /** The wait after `failures` failures in a row: it doubles up to `maxMs`, less up to a fifth of jitter. */
 export const backoff = (failures: number, firstMs: number, maxMs: number, random: number): number =>
   Math.min(maxMs, firstMs * 2 ** (failures - 1)) * (1 - random / 5);
+
+/** A timer that does not keep the process alive, on runtimes where a timer would. */
+export function idleTimer(work: () => void, ms: number): ReturnType<typeof setTimeout> {
+  const timer = setTimeout(work, Math.min(ms, MAX_DELAY_MS));
+  timer.unref?.();
+  return timer;
+}

@@ -1,4 +1,5 @@
 import {
+  anyText,
   type Cursor,
   checked,
   count,
@@ -38,9 +39,6 @@ function shape<T>(fields: Fields<T>, required: readonly (keyof T & string)[]): R
     return value as T;
   };
 }
-
-// The builder makes reasons from longer text than it accepts, and takes the host's as they come.
-const reason: Reader<string> = (value, at, key) => (typeof value === "string" ? value : text(value, at, key));
 
 function manifestShape(): Reader<Manifest> {
   const model = shape<ManifestModel>(
@@ -91,7 +89,7 @@ function manifestShape(): Reader<Manifest> {
       unsupportedParams: texts,
       models: (value, at, key) => list(model, value, at, key),
       sidecar: shape<SidecarEligibility>(
-        { eligible: flag, reasons: (value, at, key) => list(reason, value, at, key), caveats: texts },
+        { eligible: flag, reasons: (value, at, key) => list(anyText, value, at, key), caveats: texts },
         ["eligible", "reasons"],
       ),
     },

@@ -86,7 +86,10 @@ export function deltaOf(before: Mutable, value: unknown): Delta {
   return {
     storage,
     metadata,
-    rotated,
+    // A token that another key still holds is not spent.
+    rotated: rotated.filter(
+      ([last]) => !someLeaf({ ...before.storage, ...storage }, (leaf) => leaf === last),
+    ),
     expiresAt: time("expiresAt"),
     nextRefreshAfter: time("nextRefreshAfter"),
     issues: at.issues,

@@ -6,6 +6,9 @@ import { providerId } from "./define.js";
 /** The keys of a credential file that belong to the host, in any spelling that people use. */
 export const isHostKey = (key: string): boolean => /^(?:type|disabled|prefix|proxy[-_]?url)$/i.test(key);
 
+/** The usual spelling of such a key. */
+export const hostKeyName = (key: string): string => key.toLowerCase().replace(/^proxy.*/, "proxy_url");
+
 /** Those keys' values. */
 export interface HostFields {
   readonly type: string | undefined;
@@ -27,7 +30,7 @@ export function readHostFields(file: JsonObject, at: Cursor): HostFields {
   const found: Record<string, unknown> = {};
   for (const key in file) {
     if (!isHostKey(key) || file[key] === null) continue;
-    const name = key.toLowerCase().replace(/^proxy.*/, "proxy_url");
+    const name = hostKeyName(key);
     if (name in found && found[name] !== file[key] && found[name] !== "" && file[key] !== "") {
       report(at, name, "duplicate-field", "is given twice, in two spellings, with different values");
     }

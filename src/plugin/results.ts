@@ -121,7 +121,7 @@ export type Polled =
   | Exclude<PollLoginResult, { status: "success" }>
   | { readonly status: "success"; readonly auth: readonly AuthData[] };
 
-function readPollResult(value: unknown, scrub: (text: string) => string): Polled {
+export function readPollResult(value: unknown, scrub: (text: string) => string): Polled {
   return checked("invalid-message", "result of pollLogin", (at): Polled | undefined => {
     const result = object(value, at) ?? {};
     const message = isGiven(result.message) ? scrub(String(result.message)) : undefined;

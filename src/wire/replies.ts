@@ -1,7 +1,6 @@
 import type { JsonObject } from "../core/json.js";
 import { stringifyExact } from "../core/json-text.js";
 import { filterKeys, type JsonDraft } from "../core/json-values.js";
-import { isSecretName } from "../core/secrets.js";
 import { readTime, toDate, toIso } from "../core/time.js";
 import type { AuthData } from "../plugin/auth-types.js";
 import { applyDelta, type Delta, type Mutable } from "../plugin/delta.js";
@@ -84,10 +83,7 @@ export function parseReply(
       : undefined;
   const all = records.map((auth, index) => {
     // Go rewrites the file from the reply, so the operator's keys have to be in it.
-    const unclaimed = filterKeys(
-      json,
-      (key) => key !== "type" && !isSecretName(key) && !Object.hasOwn(auth.storage, key),
-    );
+    const unclaimed = filterKeys(json, (key) => key !== "type" && !Object.hasOwn(auth.storage, key));
     const complete: AuthData = {
       ...auth,
       id: auth.id ?? (records.length > 1 ? `${file.name}#${index + 1}` : undefined),

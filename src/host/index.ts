@@ -1,0 +1,16 @@
+export { createAuthHost } from "./host.js";
+export { type CredentialStore, memoryStore } from "./store.js";
+export type {
+  AuthEvent,
+  AuthHost,
+  AuthHostOptions,
+  CredentialEdit,
+  CredentialStatus,
+  CredentialSummary,
+  LoadReport,
+  LoginOptions,
+  LoginOutcome,
+  LoginStatus,
+  StartedLogin,
+  StoredCredential,
+} from "./types.js";

@@ -1,0 +1,54 @@
+import { withDeadline } from "../core/deadline.js";
+import { PluginKitError } from "../core/error.js";
+import { inTurn, limiter, type Turn } from "../core/limiter.js";
+
+/**
+ * Where credential files live. Names are plain `*.json` base names. Every method must settle in
+ * bounded time. `checkCredentialStore` tests an implementation.
+ */
+export interface CredentialStore {
+  /** Every file's name, in any order, and no lock's or temporary file's. */
+  list(): Promise<string[]>;
+  /** `undefined` means that the file does not exist. Any other failure must reject. */
+  read(name: string): Promise<string | undefined>;
+  /** Creates or replaces the file, whole and durably. A reader sees the old text or the new. */
+  write(name: string, text: string): Promise<void>;
+  /** Succeeds if the file is already gone. */
+  remove(name: string): Promise<void>;
+  /**
+   * Runs `work` while no other user of the store, in any process, holds this name's lock. The file need
+   * not exist. `work` calls the other methods, and a holder's death must free the lock.
+   */
+  withLock<T>(name: string, work: () => Promise<T>): Promise<T>;
+}
+
+export const LOCK_WAIT_MS = 60_000;
+
+export const lockTimeout = (): PluginKitError =>
+  new PluginKitError("store-failed", `the lock was not free within ${LOCK_WAIT_MS} ms`);
+
+/** A store in this process's memory, for tests and for hosts that need not outlive it. `files` seeds it with text by name. */
+export function memoryStore(files: Readonly<Record<string, string>> = {}): CredentialStore {
+  const texts = new Map(Object.entries(files));
+  const locks = new Map<string, { next: () => Turn; users: number }>();
+  return {
+    list: async () => [...texts.keys()],
+    read: async (name) => texts.get(name),
+    write: async (name, text) => void texts.set(name, text),
+    remove: async (name) => void texts.delete(name),
+    async withLock(name, work) {
+      const lock = locks.get(name) ?? { next: limiter(1), users: 0 };
+      locks.set(name, lock);
+      const turn = lock.next();
+      try {
+        if (lock.users++ > 0) {
+          await withDeadline("", LOCK_WAIT_MS, () => turn.ready).catch(() => Promise.reject(lockTimeout()));
+        }
+        return await inTurn(turn, work);
+      } finally {
+        turn.release();
+        if (--lock.users === 0) locks.delete(name);
+      }
+    },
+  };
+}

@@ -1,0 +1,165 @@
+import type { JsonObject } from "../core/json.js";
+import type { AuthData, AuthProvider } from "../plugin/auth-types.js";
+import type { ProviderPlugin } from "../plugin/define.js";
+import type { HostConfig, Logger } from "../plugin/host-context.js";
+import type { ModelInfo } from "../plugin/models.js";
+import type { CredentialStore } from "./store.js";
+
+/** `docs/hosting.md` says what each status means, and what ends it. */
+export type CredentialStatus = "active" | "disabled" | "failing" | "revoked" | "unsaved";
+
+/** A credential, as a dashboard may show it. It holds no secret. */
+export interface CredentialSummary {
+  readonly id: string;
+  readonly provider: string;
+  readonly fileName: string;
+  readonly label: string;
+  readonly status: CredentialStatus;
+  readonly borrowed: boolean;
+  readonly prefix?: string;
+  /** When the host will next try to refresh it, backoff included. Absent if it will not. */
+  readonly nextRefreshAfter?: Date;
+  readonly expiresAt?: Date;
+  /** Why it is `failing`, `revoked` or `unsaved`. */
+  readonly error?: string;
+}
+
+/**
+ * A credential, ready to use and deep-frozen. Read its secrets from `storage`: `console.log` and
+ * `JSON.stringify` of the whole show a redacted copy.
+ */
+export interface StoredCredential extends AuthData {
+  readonly id: string;
+  readonly provider: string;
+  readonly fileName: string;
+  readonly label: string;
+  readonly disabled: boolean;
+  readonly metadata: JsonObject;
+  readonly attributes: Readonly<Record<string, string>>;
+}
+
+/** Something that happened to a credential. It holds no secret. */
+export interface AuthEvent {
+  readonly type: "login" | "refreshed" | "refresh-failed" | "revoked" | "unsaved" | "saved" | "removed";
+  readonly id: string;
+  readonly provider: string;
+  /** The cause, for a failure. */
+  readonly message?: string;
+}
+
+/** What a host is made of. */
+export interface AuthHostOptions {
+  /** An untyped file is offered to them in this order. No two may have one identifier. */
+  readonly plugins: readonly (ProviderPlugin | AuthProvider<object>)[];
+  readonly store: CredentialStore;
+  /**
+   * Sends plugins' requests. It must use `via.proxyUrl` when there is one, and obey the request's
+   * `redirect` and `signal`. Without it the platform's `fetch` is used, and a proxy is an error.
+   */
+  readonly transport?: ((request: Request, via: { proxyUrl?: string }) => Promise<Response>) | undefined;
+  /** The files that another program refreshes. They are read, and never refreshed or written. */
+  readonly borrowed?: ((fileName: string) => boolean) | undefined;
+  /** Gets the plugins' lines and the host's. By default nothing is logged. */
+  readonly log?: Partial<Logger> | undefined;
+  /** Defaults to `Date.now`. */
+  readonly now?: (() => number) | undefined;
+  /** Shown to plugins. Its `proxyUrl` is the proxy of every credential with none of its own. */
+  readonly config?: HostConfig | undefined;
+  /** How long a caller waits for a plugin. Defaults to 30,000. A refresh or poll goes on for five times that. */
+  readonly timeoutMs?: number | undefined;
+  /** Refreshes at once, per provider. Defaults to 4. */
+  readonly concurrency?: number | undefined;
+  /** How long `get` trusts its copy of a file. Defaults to 1,000. */
+  readonly maxStaleMs?: number | undefined;
+  readonly onEvent?: ((event: AuthEvent) => void) | undefined;
+}
+
+/** What `load` found. */
+export interface LoadReport {
+  /** Credential ids. */
+  readonly loaded: string[];
+  /** The files that no plugin claimed. */
+  readonly unclaimed: string[];
+  /** The files that could not be read. One that was loaded before is still served as it was then. */
+  readonly broken: { readonly name: string; readonly reason: string }[];
+}
+
+/** An operator's change. `null` or `""` clears a field; `metadata` is merged, and an `undefined` key is cleared. */
+export interface CredentialEdit {
+  /** This, `prefix` and `proxyUrl` apply to every record in the credential's file. */
+  readonly disabled?: boolean | undefined;
+  readonly prefix?: string | null | undefined;
+  readonly proxyUrl?: string | null | undefined;
+  readonly label?: string | null | undefined;
+  readonly metadata?: JsonObject | undefined;
+}
+
+/** How to log in. */
+export interface LoginOptions {
+  /** Your callback route's address, for an authorization code login. */
+  readonly redirectUrl?: string | undefined;
+  /** Hints for the plugin. */
+  readonly metadata?: JsonObject | undefined;
+  /** Used for the login, and saved with the credential. */
+  readonly proxyUrl?: string | undefined;
+}
+
+/** What to show the operator. */
+export interface StartedLogin {
+  readonly url: string;
+  readonly state: string;
+  readonly userCode?: string;
+  readonly expiresAt: Date;
+}
+
+/** How a login ended. */
+export type LoginOutcome =
+  | { readonly status: "success"; readonly credentials: CredentialSummary[] }
+  | { readonly status: "error"; readonly message: string };
+
+/** Where a login stands. */
+export type LoginStatus = LoginOutcome | { readonly status: "pending"; readonly message?: string };
+
+/** Aborting releases the caller, and leaves the work to finish. */
+export interface Abortable {
+  readonly signal?: AbortSignal | undefined;
+}
+
+/** Drives auth plugins over a store. A method that takes an id rejects with `not-found` for an unknown one. */
+export interface AuthHost {
+  /** Reads every file. Call it at start, and again to pick up new files. Rejects only if the store cannot be listed. */
+  load(): Promise<LoadReport>;
+  /** Saves a file that a plugin claims. Rejects with `conflict` rather than replace another account's. */
+  importFile(name: string, text: string): Promise<CredentialSummary[]>;
+  /** Every credential, from memory, by id. */
+  list(): CredentialSummary[];
+  /** The credential, refreshed first if it is due. Rejects if it is `disabled` or `revoked`, or `failing` and expired. */
+  get(id: string, options?: Abortable): Promise<StoredCredential>;
+  /** Refreshes now. After a 401, pass the credential that got it as `rejected`: if that is already replaced, nothing is sent. */
+  refresh(
+    id: string,
+    options?: Abortable & { readonly rejected?: StoredCredential | undefined },
+  ): Promise<StoredCredential>;
+  update(id: string, edit: CredentialEdit): Promise<void>;
+  /** Deletes the credential's file, and so every record in it. */
+  remove(id: string): Promise<void>;
+  startLogin(provider: string, options?: LoginOptions): Promise<StartedLogin>;
+  /** Takes the redirect: a whole URL, or its path or query. Rejects unless its state names a login that awaits one. */
+  submitCallback(url: string | URL): Promise<void>;
+  /** Checks once. Call it as often as you like: the plugin is asked only at its own interval. A login's outcome is given once. */
+  pollLogin(state: string): Promise<LoginStatus>;
+  /** Polls until the login ends. */
+  waitForLogin(state: string, options?: Abortable): Promise<LoginOutcome>;
+  /** Ends a login. Nothing is saved for it afterwards. */
+  cancelLogin(state: string): void;
+  /** Refreshes what is due, and retries unsaved writes. Failures show in `list` and in events, and do not reject. */
+  refreshDue(): Promise<void>;
+  /** When `refreshDue` will next have a credential to refresh. */
+  nextRefreshAt(): Date | undefined;
+  /** Refreshes on time, with one timer that does not keep the process alive. Call the result to stop. */
+  startAutoRefresh(): () => void;
+  /** The credential's models. */
+  models(id: string): Promise<ModelInfo[]>;
+  /** Lets running refreshes finish, and returns the ids whose newest token could not be written. Later calls reject with `closed`. */
+  close(): Promise<{ unsaved: string[] }>;
+}
