@@ -1,16 +1,16 @@
 import { execFileSync } from "node:child_process";
-import { mkdtempSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { entry } from "./support/entries.js";
+import { temporaryFolder } from "./support/folders.js";
 
 const run = (name, ...args) =>
   execFileSync(process.execPath, [`docs/examples/${name}`, ...args], { encoding: "utf8", stdio: "pipe" });
 
 test("the table example prints its own registry, or a file as Windows saves it", () => {
   expect(run("manifest-table.mjs")).toMatch(/^tenant +no +apikey +templated endpoint$/m);
-  const file = join(mkdtempSync(join(tmpdir(), "kit-")), "registry.json");
+  const file = join(temporaryFolder(), "registry.json");
   writeFileSync(file, `\ufeff${JSON.stringify([entry()])}\r\n`);
   expect(run("manifest-table.mjs", file)).toMatch(/^acme +yes/m);
 });
@@ -29,4 +29,10 @@ test("the plugin example refreshes through the wire, and keeps its refresh token
     refresh_token: "long-lived",
   });
   log.mockRestore();
+});
+
+test("the device login example logs in, refreshes, and prints no token", () => {
+  const output = run("device-login.mjs");
+  expect(output).toMatch(/WDJB-MJHT.*event: login.*event: refreshed.*changed: true/s);
+  expect(output).not.toMatch(/(?:access|refresh)-\d/);
 });
