@@ -6,7 +6,7 @@ interface AcmeStorage {
   expired: string;
 }
 
-const auth = defineAuthProvider<AcmeStorage>({
+export const auth = defineAuthProvider<AcmeStorage>({
   identifier: "acme",
 
   parse({ json }) {

@@ -1,2 +1,4 @@
 export { checkManifest } from "./check-manifest.js";
+export { type AuthScenario, checkAuthProvider } from "./check-provider.js";
+export { checkCredentialStore } from "./check-store.js";
 export { type FakeHost, type FakeHostOptions, fakeHost, type RecordedRequest } from "./fake-host.js";

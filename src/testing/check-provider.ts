@@ -1,0 +1,273 @@
+import { type Cursor, newCursor, report } from "../core/checks.js";
+import { withDeadline } from "../core/deadline.js";
+import { type Issue, isPluginKitError } from "../core/error.js";
+import type { JsonObject } from "../core/json.js";
+import { cloneJson, someLeaf } from "../core/json-values.js";
+import { scrubber, scrubValue } from "../core/scrub.js";
+import { eachString, isTokenLike } from "../core/secrets.js";
+import type { AuthData, AuthProvider, PollLoginRequest } from "../plugin/auth-types.js";
+import { providerId } from "../plugin/define.js";
+import { applyDelta, deltaOf } from "../plugin/delta.js";
+import type { HostContext } from "../plugin/host-context.js";
+import { readParseResult, readPollResult, readStartResult } from "../plugin/results.js";
+import { type FakeHostOptions, fakeHost } from "./fake-host.js";
+
+/** What a provider is tested with. Make its tokens up: they are searched for, so give each six characters or more. */
+export interface AuthScenario {
+  /** A valid credential file. */
+  readonly file: JsonObject;
+  /** Stands in for an upstream that accepts the file's refresh, and the login. Needed for a provider with `refresh`. */
+  readonly fetch?: FakeHostOptions["fetch"];
+  /** Given, a login is tested too. It must succeed within 20 polls; the clock moves on between them. */
+  readonly login?:
+    | {
+        readonly redirectUrl?: string;
+        readonly metadata?: JsonObject;
+        readonly callback?: PollLoginRequest["callback"];
+      }
+    | undefined;
+}
+
+/** One run of checks on one provider. */
+interface Trial {
+  readonly auth: AuthProvider<object>;
+  readonly provider: string;
+  readonly scenario: AuthScenario;
+  readonly at: Cursor;
+  readonly secrets: Set<string>;
+  /** By method: what the plugin logged, threw or told the operator. */
+  readonly said: [string, unknown][];
+  /** The JSON that the upstream has sent. */
+  readonly replies: unknown[];
+  time: number;
+}
+
+const CALL_MS = 10_000;
+const MAX_POLLS = 20;
+
+function noteSecrets({ secrets }: Trial, value: unknown): void {
+  eachString(
+    value,
+    (text, isNamed) => text.length >= 6 && (isNamed || isTokenLike(text)) && secrets.add(text),
+  );
+}
+
+/** Calls the plugin with the global `fetch` replaced by one that only reports. A failure is returned, not thrown. */
+async function call<T>(
+  trial: Trial,
+  method: string,
+  work: (host: HostContext) => Promise<T>,
+  upstream = trial.scenario.fetch,
+): Promise<{ value: T } | { error: unknown }> {
+  const fetch = async (request: Request) => {
+    const response = await upstream?.(request);
+    if (!response) throw new Error("The scenario has no fetch");
+    trial.replies.push(
+      await response
+        .clone()
+        .json()
+        .catch(() => {}),
+    );
+    if (response.ok) noteSecrets(trial, trial.replies.at(-1));
+    return response;
+  };
+  const host = fakeHost({ fetch, now: () => trial.time });
+  const real = globalThis.fetch;
+  globalThis.fetch = async () => {
+    report(
+      trial.at,
+      method,
+      "bypassed-fetch",
+      "used the global fetch, which ignores the credential's proxy; use host.fetch",
+    );
+    throw new Error("The global fetch is off during the check");
+  };
+  try {
+    return { value: await withDeadline(method, CALL_MS, () => work(host)) };
+  } catch (error) {
+    trial.said.push([method, error instanceof Error ? [error.message, String(error.cause)] : error]);
+    return { error };
+  } finally {
+    globalThis.fetch = real;
+    trial.said.push([method, host.logs]);
+  }
+}
+
+async function mustWork<T>(
+  trial: Trial,
+  method: string,
+  work: (host: HostContext) => Promise<T>,
+): Promise<{ value: T } | undefined> {
+  const outcome = await call(trial, method, work);
+  if ("value" in outcome) return outcome;
+  const cause = scrubValue(outcome.error, scrubber({ all: [[...trial.secrets]], named: [], texts: [] }));
+  return report(
+    trial.at,
+    method,
+    "failed",
+    `failed: ${typeof cause === "string" ? cause : "it threw something that is not an error"}`,
+  );
+}
+
+const parsing =
+  ({ auth, provider }: Trial, json: JsonObject) =>
+  async (host: HostContext) =>
+    readParseResult(
+      await auth.parse({ provider, path: "check.json", fileName: "check.json", json: cloneJson(json) }, host),
+    );
+
+function refreshTokensIn(value: unknown): string[] {
+  if (typeof value !== "object" || value === null) return [];
+  return Object.entries(value).flatMap(([key, inner]) =>
+    /^refresh.?token$/i.test(key) && inner && typeof inner === "string" ? inner : refreshTokensIn(inner),
+  );
+}
+
+function checkKept(trial: Trial, method: string, token: string | undefined, storage: unknown): void {
+  if (token && !someLeaf(storage, (leaf) => leaf === token))
+    report(trial.at, method, "dropped-token", "does not keep the newest refresh token in its storage");
+}
+
+/** After a restart the host has only the file, so what is stored must parse to the same grant. */
+async function checkReadsBack(
+  trial: Trial,
+  method: string,
+  file: JsonObject,
+  token: string | undefined,
+): Promise<void> {
+  const again = await call(trial, "parse", parsing(trial, { ...file, type: trial.provider }));
+  if (!("value" in again && again.value))
+    report(trial.at, method, "unreadable", "stores something that parse does not accept");
+  else checkKept(trial, method, token, again.value[0]?.storage);
+}
+
+async function checkRefresh(trial: Trial, record: AuthData): Promise<void> {
+  const before = { storage: record.storage, metadata: record.metadata ?? {} };
+  const request = {
+    id: "check.json",
+    provider: trial.provider,
+    ...before,
+    attributes: record.attributes ?? {},
+  };
+  const refreshing = async (host: HostContext) => trial.auth.refresh?.(cloneJson(request), host);
+  trial.replies.length = 0;
+  const outcome = await mustWork(trial, "refresh", refreshing);
+  if (outcome) {
+    const delta = deltaOf(before, outcome.value);
+    for (const { path, message } of delta.issues)
+      report(trial.at, "refresh", "failed", `returned a bad result: ${path} ${message}`);
+    const token = refreshTokensIn([before.storage, trial.replies]).at(-1);
+    // The plain merge is what a host that is less careful than ours would store.
+    const patch = Object.entries(outcome.value?.storage ?? {}).filter(([, value]) => value !== undefined);
+    checkKept(trial, "refresh", token, { ...before.storage, ...Object.fromEntries(patch) });
+    await checkReadsBack(
+      trial,
+      "refresh",
+      { ...trial.scenario.file, ...applyDelta(before, delta).storage },
+      token,
+    );
+  }
+  for (const upstream of [
+    () => new Response("Busy", { status: 503 }),
+    () => Promise.reject(new TypeError("fetch failed")),
+  ]) {
+    const failed = await call(trial, "refresh", refreshing, upstream);
+    if ("error" in failed && isPluginKitError(failed.error) && failed.error.code === "revoked") {
+      report(
+        trial.at,
+        "refresh",
+        "false-revocation",
+        "says that the grant is revoked when the upstream is only down",
+      );
+    }
+  }
+}
+
+async function checkLogin(
+  trial: Trial,
+  { redirectUrl, metadata: hints = {}, callback }: NonNullable<AuthScenario["login"]>,
+): Promise<void> {
+  const { auth, provider } = trial;
+  const starting = async (host: HostContext) =>
+    readStartResult(await auth.startLogin?.({ provider, redirectUrl, metadata: hints }, host));
+  const [first, started] = [
+    await mustWork(trial, "startLogin", starting),
+    await mustWork(trial, "startLogin", starting),
+  ];
+  if (!first || !started) return;
+  let { state, metadata = {}, intervalMs = 1000 } = started.value;
+  if (state === first.value.state || state.length < 16)
+    report(trial.at, "startLogin", "weak-state", "must give a new state of 16 characters or more each time");
+  noteSecrets(trial, [metadata, callback]);
+  trial.replies.length = 0;
+  for (let poll = 0; poll < MAX_POLLS; poll++) {
+    trial.time += intervalMs;
+    const result = (
+      await mustWork(trial, "pollLogin", async (host) =>
+        readPollResult(await auth.pollLogin?.({ provider, state, metadata, callback }, host), String),
+      )
+    )?.value;
+    if (!result) return;
+    if (result.status === "success")
+      return checkReadsBack(
+        trial,
+        "pollLogin",
+        result.auth[0]?.storage ?? {},
+        refreshTokensIn(trial.replies).at(-1),
+      );
+    trial.said.push(["pollLogin", result.message]);
+    if (result.status === "error") break;
+    [metadata, intervalMs] = [{ ...metadata, ...result.metadata }, result.intervalMs ?? intervalMs];
+  }
+  report(trial.at, "pollLogin", "failed", "did not succeed");
+}
+
+/**
+ * Puts a provider through a credential's life, and lists what it gets wrong: claiming others' files,
+ * dropping a refresh token, storing what it cannot parse, calling an outage a revocation, a guessable
+ * state, bypassing `host.fetch`, or a secret in what it logs or throws. An issue's `path` is the method.
+ *
+ * It replaces the global `fetch` while the provider runs, so run nothing else at the same time.
+ */
+export async function checkAuthProvider(
+  auth: AuthProvider<object>,
+  scenario: AuthScenario,
+): Promise<Issue[]> {
+  const trial: Trial = {
+    auth,
+    provider: providerId(auth.identifier),
+    scenario,
+    at: newCursor(),
+    secrets: new Set(),
+    said: [],
+    replies: [],
+    time: Date.now(),
+  };
+  noteSecrets(trial, scenario.file);
+
+  const parsed = await mustWork(trial, "parse", parsing(trial, scenario.file));
+  const [record] = parsed?.value ?? [];
+  if (parsed && !record) report(trial.at, "parse", "failed", "does not claim the scenario's file");
+  for (const foreign of [{}, { unrelated: true }, { type: "some-other-provider", unrelated: true }]) {
+    const outcome = await call(trial, "parse", parsing(trial, foreign));
+    if ("error" in outcome || outcome.value)
+      report(
+        trial.at,
+        "parse",
+        "claims-foreign-file",
+        "must answer handled: false for a file that is not its own",
+      );
+  }
+  if (record) checkKept(trial, "parse", refreshTokensIn(scenario.file).at(-1), record.storage);
+  if (record && auth.refresh) await checkRefresh(trial, record);
+  if (scenario.login) await checkLogin(trial, scenario.login);
+
+  for (const [method, said] of trial.said) {
+    let isLeak = false;
+    eachString(said, (text) => {
+      isLeak ||= [...trial.secrets].some((secret) => text.includes(secret));
+    });
+    if (isLeak) report(trial.at, method, "leak", "put a secret in a log line or a message");
+  }
+  return [...new Map(trial.at.issues.map((issue) => [issue.path + issue.code, issue])).values()];
+}
