@@ -1,0 +1,68 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { text } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
+import { checkCredentialStore } from "provider-plugin-kit/testing";
+import { expect, onTestFinished, test } from "vitest";
+import { acmeFile } from "./hosts.js";
+import { seededRandom } from "./random.mjs";
+import { serve } from "./server.js";
+
+export async function worker(...args) {
+  const child = spawn(process.execPath, ["test/support/store-worker.mjs", ...args], {
+    stdio: ["pipe", "pipe", "inherit"],
+  });
+  onTestFinished(() => child.kill("SIGKILL"));
+  const exited = once(child, "exit");
+  await once(child.stdout, "data");
+  return Object.assign(child, { exited });
+}
+
+/** The tests of any store that processes can share. `open` gives an empty one, and its place for the workers. */
+export function testSharedStore(open) {
+  test("it keeps the store's contract", async () => {
+    expect(await checkCredentialStore(async () => (await open()).store)).toEqual([]);
+  });
+
+  test("four processes go through 200 rotations of a single-use token, and reuse or lose none", async () => {
+    const { store, place } = await open();
+    await store.write("a.json", JSON.stringify(acmeFile({ note: "kept" })));
+    const [presented, clients] = [[], new Set()];
+    const upstream = await serve(async (request, response) => {
+      const fields = new URLSearchParams(await text(request));
+      clients.add(fields.get("client_id"));
+      const n = presented.push(fields.get("refresh_token"));
+      response.end(JSON.stringify({ access_token: `at-${n}`, refresh_token: `rt-${n}`, expires_in: 3600 }));
+    });
+    const workers = await Promise.all([1, 2, 3, 4].map(() => worker("rotate", place, upstream)));
+    for (const { stdin } of workers) stdin.write("go");
+    expect(await Promise.all(workers.map(({ exited }) => exited))).toEqual(Array(4).fill([0, null]));
+    expect(presented).toEqual(presented.map((_, n) => `rt-${n}`));
+    expect([presented.length >= 200, clients.size]).toEqual([true, 4]);
+    expect(JSON.parse(await store.read("a.json"))).toMatchObject({
+      refresh_token: `rt-${presented.length}`,
+      note: "kept",
+    });
+  });
+
+  test("a lock excludes another process until its holder is killed", async () => {
+    const { store, place } = await open();
+    const holder = await worker("hold", place);
+    const entered = store.withLock("a.json", async () => "entered");
+    expect(await Promise.race([entered, sleep(300, "waiting")])).toBe("waiting");
+    holder.kill("SIGKILL");
+    expect(await entered).toBe("entered");
+  });
+
+  test("writers that are killed at random moments leave the file whole and the lock free", async () => {
+    const { store, place } = await open();
+    const random = seededRandom(1);
+    for (let round = 0; round < 8; round++) {
+      const writers = await Promise.all([worker("write", place), worker("write", place)]);
+      for (const writer of writers) await sleep(random() * 30).then(() => writer.kill("SIGKILL"));
+      const { n, filler } = JSON.parse(await store.withLock("a.json", () => store.read("a.json")));
+      expect(filler === String(n % 10).repeat(300_000)).toBe(true);
+      expect(await store.list()).toEqual(["a.json"]);
+    }
+  });
+}

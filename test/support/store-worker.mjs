@@ -1,0 +1,45 @@
+// One process that shares a store with others. Arguments: a job, a folder or PostgreSQL URL, and an upstream.
+import { createAuthHost } from "provider-plugin-kit/host";
+import { fileStore } from "provider-plugin-kit/node";
+import { deviceCodeProvider } from "provider-plugin-kit/providers";
+
+const [job, place, upstream] = process.argv.slice(2);
+const store = place.startsWith("postgres")
+  ? await (await import("../../docs/examples/postgres-store.mjs")).postgresStore(place)
+  : fileStore(place);
+
+const JOBS = {
+  async rotate() {
+    const auth = deviceCodeProvider({
+      identifier: "acme",
+      clientId: String(process.pid),
+      tokenUrl: upstream,
+      deviceAuthorizationUrl: upstream,
+    });
+    const host = createAuthHost({ plugins: [auth], store });
+    await host.load();
+    console.log("ready");
+    await new Promise((resolve) => process.stdin.once("data", resolve));
+    let latest = 0;
+    while (latest < 200) {
+      latest = Number((await host.refresh("a.json")).storage.access_token.slice(3));
+      await new Promise((resolve) => setTimeout(resolve, Math.random() * 10));
+    }
+    process.exit((await host.close()).unsaved.length);
+  },
+
+  async write() {
+    for (let n = 0; ; n++) {
+      const text = JSON.stringify({ n, filler: String(n % 10).repeat(300_000) });
+      await store.withLock("a.json", () => store.write("a.json", text));
+      if (n === 0) console.log("ready");
+    }
+  },
+
+  hold: () =>
+    store.withLock("a.json", async () => {
+      console.log("ready");
+      await new Promise((resolve) => process.stdin.once("end", resolve).resume());
+    }),
+};
+await JOBS[job]();
