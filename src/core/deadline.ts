@@ -15,27 +15,42 @@ export function untilAborted<T>(work: Promise<T>, signal: AbortSignal | undefine
 }
 
 /**
- * Runs `work` with a signal that aborts after `ms`, or with `outer`. The caller is released then,
- * even if the work ignores its signal. A timeout is a `transient` error that names `what`.
+ * Runs `work` until `ms` have passed, or `outer` aborts. The caller is released then, even if the work
+ * ignores its signal. A timeout is a `transient` error that names `what`. The signal is made only
+ * if the work asks for it, because making one costs more than most calls do.
  */
-export async function withDeadline<T>(
+export function withDeadline<T>(
   what: string,
   ms: number,
-  work: (signal: AbortSignal) => T | Promise<T>,
+  work: (signal: () => AbortSignal) => T | Promise<T>,
   outer?: AbortSignal,
 ): Promise<T> {
-  outer?.throwIfAborted();
-  const controller = new AbortController();
-  const expire = () => controller.abort(new PluginKitError("transient", `${what} timed out after ${ms} ms`));
-  const timer = setTimeout(expire, Math.min(ms, MAX_DELAY_MS));
-  const follow = () => controller.abort(outer?.reason);
-  outer?.addEventListener("abort", follow, { once: true });
-  try {
-    return await untilAborted(Promise.resolve(work(controller.signal)), controller.signal);
-  } finally {
-    clearTimeout(timer);
-    outer?.removeEventListener("abort", follow);
-  }
+  return new Promise((resolve, reject) => {
+    outer?.throwIfAborted();
+    const controller = new AbortController();
+    const finish = () => {
+      clearTimeout(timer);
+      outer?.removeEventListener("abort", follow);
+    };
+    const stop = (reason: unknown) => {
+      finish();
+      reject(reason);
+      controller.abort(reason);
+    };
+    const follow = () => stop(outer?.reason);
+    const expire = () => stop(new PluginKitError("transient", `${what} timed out after ${ms} ms`));
+    const timer = setTimeout(expire, Math.min(ms, MAX_DELAY_MS));
+    outer?.addEventListener("abort", follow);
+    const run = async () => {
+      try {
+        resolve(await work(() => controller.signal));
+      } catch (error) {
+        reject(error);
+      }
+      finish();
+    };
+    void run();
+  });
 }
 
 /** The wait after `failures` failures in a row: it doubles up to `maxMs`, less up to a fifth of jitter. */

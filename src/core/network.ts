@@ -12,12 +12,24 @@ export async function readBody(
 ): Promise<Uint8Array<ArrayBuffer>> {
   const chunks: Uint8Array[] = [];
   let size = 0;
-  const write = (chunk: Uint8Array) => {
-    size += chunk.byteLength;
-    if (size > maxBytes) throw new PluginKitError("transient", `the body is over ${maxBytes} bytes`);
-    chunks.push(chunk);
-  };
-  await body?.pipeTo(new WritableStream({ write }), signal && { signal });
+  const reader = body?.getReader();
+  const cancel = () => void reader?.cancel().catch(() => {});
+  signal?.addEventListener("abort", cancel);
+  try {
+    while (reader && !signal?.aborted) {
+      const { value: chunk } = await reader.read();
+      if (!chunk) break;
+      size += chunk.byteLength;
+      if (size > maxBytes) throw new PluginKitError("transient", `the body is over ${maxBytes} bytes`);
+      chunks.push(chunk);
+    }
+    signal?.throwIfAborted();
+  } catch (error) {
+    cancel();
+    throw error;
+  } finally {
+    signal?.removeEventListener("abort", cancel);
+  }
   const bytes = new Uint8Array(size);
   for (let offset = size; chunks.length > 0; ) {
     const chunk = chunks.pop() as Uint8Array;

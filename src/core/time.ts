@@ -15,11 +15,15 @@ export function isoTime(text: string): number {
   const [, year, month, day, hour = "0", minute = "00", second = "00", fraction = "", zone] = match;
   // A zone's name alone, such as CST, means different things in different countries.
   if (!zone && /[A-Z]$/i.test(text)) return Number.NaN;
-  const local = `${year}-${month}-${day}T${hour.padStart(2, "0")}:${minute}:${second}.${fraction.padEnd(3, "0").slice(0, 3)}`;
-  // Date.parse rolls 30 February over into March.
-  if (new Date(`${local}Z`).getUTCDate() !== Number(day)) return Number.NaN;
-  const offset = /^([+-]\d\d):?(\d\d)?$/.exec(zone ?? "");
-  return Date.parse(local + (offset ? `${offset[1]}:${offset[2] ?? "00"}` : "Z"));
+  const [, sign, zoneHours = 0, zoneMinutes = 0] =
+    (zone !== "Z" && /^([+-])(\d\d):?(\d\d)?$/.exec(zone ?? "")) || [];
+  if (+hour > 23 || +minute > 59 || +second > 59 || +zoneHours > 23 || +zoneMinutes > 59) return Number.NaN;
+  const date = new Date(0);
+  const midnight = date.setUTCFullYear(Number(year), Number(month) - 1, Number(day));
+  // A Date rolls 30 February over into March.
+  if (date.getUTCMonth() !== Number(month) - 1) return Number.NaN;
+  const minutes = +hour * 60 + +minute - (sign === "-" ? -1 : 1) * (+zoneHours * 60 + +zoneMinutes);
+  return midnight + minutes * 60_000 + +second * 1000 + Number(fraction.padEnd(3, "0").slice(0, 3));
 }
 
 /** RFC 3339 text. A time outside the years 0 to 9999, which a plugin may use for "never", is brought inside. */

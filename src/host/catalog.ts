@@ -93,7 +93,7 @@ export function publish(runtime: Runtime, file: CredentialFile, snapshot: Snapsh
           ? `${file.name}#${index + 1}`
           : file.name;
     while (slots.has(id)) id += "#";
-    slots.set(id, { id, file, snapshot: snapshot as Snapshot, record, stored: undefined });
+    slots.set(id, { id, file, snapshot: snapshot as Snapshot, record, stored: undefined, label: undefined });
     return id;
   });
   runtime.onSchedule?.(file);
@@ -116,13 +116,14 @@ function statusOf({ file, snapshot }: Slot): CredentialStatus {
 
 export function summaryOf(slot: Slot, now: number): CredentialSummary {
   const { id, file, snapshot, record } = slot;
+  slot.label ??= record.label === undefined ? id : redactName(record.label, record.storage);
   const status = statusOf(slot);
   const due = dueAt(file, now);
   return defined({
     id,
     provider: snapshot.claim.provider,
     fileName: file.name,
-    label: record.label === undefined ? id : redactName(record.label, record.storage),
+    label: slot.label,
     status,
     borrowed: file.isBorrowed,
     prefix: snapshot.prefix,

@@ -63,16 +63,11 @@ export function createLogins(runtime: Runtime): Logins {
     for (const login of logins.values()) if (hasExpired(login)) drop(login, "The login has expired");
   }
 
-  async function ask(login: Login, signal: AbortSignal): Promise<void> {
+  async function ask(login: Login, signal: () => AbortSignal): Promise<void> {
     const { provider, state, proxyUrl, callback } = login;
     const request = cloneJson(defined({ provider, state, metadata: login.pace.metadata, callback }));
     const scope = { provider, proxyUrl, secrets: secretsOf(login.pace.metadata, callback) };
-    const result = await callPlugin(
-      runtime,
-      scope,
-      () => signal,
-      (guard) => pollOnce(login.auth, request, guard),
-    );
+    const result = await callPlugin(runtime, scope, signal, (guard) => pollOnce(login.auth, request, guard));
     if (login.outcome || login.isGranted) return;
     if (result.status === "error") return end(login, result);
     if (result.status === "pending") {

@@ -72,9 +72,7 @@ export function callBriefly<T>(
   work: (guard: Guard) => Awaitable<T>,
   ms = runtime.timeoutMs,
 ): Promise<T> {
-  return withDeadline(`${scope.provider}: ${what}`, ms, (signal) =>
-    callPlugin(runtime, scope, () => signal, work),
-  );
+  return withDeadline(`${scope.provider}: ${what}`, ms, (signal) => callPlugin(runtime, scope, signal, work));
 }
 
 /** Asks the plugin that a file's `type` names, or with no type each in turn. One's error does not stop the rest. */

@@ -45,15 +45,11 @@ export function lend(runtime: Runtime, { id, file, snapshot, record }: Slot) {
 }
 
 /** Asks the plugin, and stores its answer however late that comes. */
-async function renew(runtime: Runtime, slot: Slot, signal: AbortSignal): Promise<void> {
+async function renew(runtime: Runtime, slot: Slot, signal: () => AbortSignal): Promise<void> {
   const { file, snapshot } = slot;
   const { given, request, scope, changeOf, store } = lend(runtime, slot);
-  const delta = await callPlugin(
-    runtime,
-    scope,
-    () => signal,
-    async ({ host }) =>
-      warnOfIssues(deltaOf(given, await snapshot.claim.auth.refresh?.(request, host)), host),
+  const delta = await callPlugin(runtime, scope, signal, async ({ host }) =>
+    warnOfIssues(deltaOf(given, await snapshot.claim.auth.refresh?.(request, host)), host),
   );
   let times: Times = delta;
   if (delta.expiresAt === undefined && delta.nextRefreshAfter === undefined) {

@@ -60,7 +60,9 @@ export interface Slot {
   readonly file: CredentialFile;
   readonly snapshot: Snapshot;
   readonly record: CredentialRecord;
+  /** These two are made on first use. */
   stored: Promise<StoredCredential> | undefined;
+  label: string | undefined;
 }
 
 /** One host's settings and state. */

@@ -70,7 +70,8 @@ export function createManifestClient(options: ManifestClientOptions): ManifestCl
 
   async function attempt(): Promise<Manifest> {
     try {
-      const { snapshot, headers } = await withDeadline("the request", timeoutMs, (signal) => {
+      const { snapshot, headers } = await withDeadline("the request", timeoutMs, (limit) => {
+        const signal = limit();
         const send = (extra: object) =>
           fetch(url.href, { headers: { accept: "application/json", ...extra }, signal });
         return download(send, held, maxBytes, signal);

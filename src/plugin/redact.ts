@@ -2,7 +2,7 @@ import { isObject } from "../core/checks.js";
 import type { JsonObject } from "../core/json.js";
 import { defined, filterKeys } from "../core/json-values.js";
 import { type Secrets, scrubber, scrubValue } from "../core/scrub.js";
-import { REDACTED } from "../core/secrets.js";
+import { eachString, REDACTED } from "../core/secrets.js";
 import type { AuthData } from "./auth-types.js";
 import type { HostConfig } from "./host-context.js";
 
@@ -21,8 +21,15 @@ export function secretsOf(storage: object, ...rest: unknown[]): Secrets {
 }
 
 /** A label or an id, less any token. An address or account name from the storage may stay. */
-export const redactName = (name: string, storage: object): string =>
-  scrubber({ all: [], named: [storage], texts: [] })(name);
+export function redactName(name: string, storage: object): string {
+  // Searching a long token for a short name's pieces is quicker than indexing the token's.
+  let isSuspect = false;
+  eachString(storage, (secret, isNamed) => {
+    for (let at = 0; isNamed && !isSuspect && at + 4 <= name.length; at++)
+      isSuspect = secret.includes(name.slice(at, at + 4));
+  });
+  return isSuspect ? scrubber({ all: [], named: [storage], texts: [] })(name) : name;
+}
 
 /** Hides a proxy's user name and password, however they are spelled. */
 export const redactProxy = (url: string): string =>

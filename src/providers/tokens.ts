@@ -1,5 +1,5 @@
 import { fromBase64, sha256, toHex } from "../core/bytes.js";
-import { anyText, checked, isGiven, newCursor, optional, report } from "../core/checks.js";
+import { anyText, checked, newCursor, optional, report } from "../core/checks.js";
 import { withDeadline } from "../core/deadline.js";
 import { PluginKitError } from "../core/error.js";
 import { parseJson } from "../core/json.js";
@@ -57,6 +57,14 @@ function timesFor(
     nextRefreshAfter: toDate(expiresAt - (canRefresh ? Math.min(leadOf(options), lifetime / 2) : 0)),
   };
 }
+
+/** A time as RFC 3339 text: as it was written, if it already is. */
+const asText = (written: unknown, ms: number | undefined) =>
+  ms === undefined
+    ? undefined
+    : typeof written === "string" && /^[2-9]\S{9}T\S{8,}Z$/.test(written)
+      ? written
+      : toIso(ms);
 
 /** What to store for a token reply. */
 function fromReply(options: OAuthOptions, tokens: TokenReply, now: number, hadRefreshToken: boolean) {
@@ -132,10 +140,13 @@ export function tokenMethods(
         ].map(token);
         if (!access_token && !refresh_token)
           report(at, "access_token", "missing-field", "is missing, and so is refresh_token");
-        const key = EXPIRY_KEYS.find(
-          (name) => isGiven(field(request, name)) && readTime(field(request, name)) !== undefined,
-        );
-        const stated = key === undefined ? expiryInside(access_token) : readTime(field(request, key));
+        let key: string | undefined;
+        let stated: number | undefined;
+        for (key of EXPIRY_KEYS) {
+          stated = readTime(field(request, key));
+          if (stated !== undefined) break;
+        }
+        stated ??= expiryInside(access_token);
         if (Number.isNaN(stated))
           report(at, key, "invalid-time", "is not a time; write it as 2030-01-01T00:00:00Z, or as Unix time");
         if (at.issues.length > 0) return undefined;
@@ -146,9 +157,8 @@ export function tokenMethods(
         const unknown = refresh_token
           ? { nextRefreshAfter: new Date(issuedAt === undefined ? 0 : issuedAt + DEFAULT_LIFETIME_MS / 2) }
           : {};
-        const [expired, last_refresh] = [stated, issuedAt].map((time) =>
-          time === undefined ? undefined : toIso(time),
-        );
+        const expired = asText(request.json.expired, stated);
+        const last_refresh = asText(request.json.last_refresh, issuedAt);
         const account = typeof request.json.account === "string" ? request.json.account : undefined;
         const times =
           expiresAt === undefined ? unknown : timesFor(options, expiresAt, issuedAt, !!refresh_token);

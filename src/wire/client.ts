@@ -71,9 +71,9 @@ export function createPluginClient(
     calls.set(callbackId, guarded);
     try {
       const ms = method === "auth.refresh" || method === "auth.login.poll" ? tokenTimeoutMs : timeoutMs;
-      const send = (limited: AbortSignal) => {
-        signal = limited;
-        return invoke(call, method, { ...request, ...context }, limited);
+      const send = (limit: () => AbortSignal) => {
+        signal = limit();
+        return invoke(call, method, { ...request, ...context }, signal);
       };
       return convert(await withDeadline(method, ms, send, host.signal), guarded.line);
     } catch (thrown) {
