@@ -1,0 +1,61 @@
+// Uses only web APIs. It builds a manifest, answers a conditional request and completes a login behind the wire.
+import { buildManifest } from "provider-plugin-kit";
+import { createAuthHost, memoryStore } from "provider-plugin-kit/host";
+import { createManifestClient, manifestEndpoint } from "provider-plugin-kit/http";
+import { deviceCodeProvider } from "provider-plugin-kit/providers";
+import { createPluginClient, createPluginHandler } from "provider-plugin-kit/wire";
+import { registry } from "../../docs/examples/registry.mjs";
+
+function same(actual, expected) {
+  if (JSON.stringify(actual) !== JSON.stringify(expected)) throw new Error(`Got ${JSON.stringify(actual)}`);
+}
+
+async function serveManifest() {
+  const endpoint = manifestEndpoint(buildManifest(registry));
+  const statuses = [];
+  async function fetch(url, init) {
+    const response = await endpoint.fetch(new Request(url, init));
+    statuses.push(response.status);
+    return response;
+  }
+  const client = createManifestClient({ url: "https://gateway.test", fetch });
+  await client.get();
+  same([(await client.refresh()).providers.length, statuses], [6, [200, 304]]);
+}
+
+async function logIn(store) {
+  const replies = [
+    { device_code: "d", verification_uri: "https://acme.test", interval: 0.01 },
+    { error: "authorization_pending" },
+    { access_token: "first", refresh_token: "r", expires_in: 3600 },
+    { access_token: "sécond", expires_in: 3600 },
+  ];
+  const auth = deviceCodeProvider({
+    identifier: "acme",
+    clientId: "id",
+    tokenUrl: "https://acme.test/t",
+    deviceAuthorizationUrl: "https://acme.test/d",
+  });
+  const metadata = { name: "acme", version: "1", author: "tests", repository: "none" };
+  const client = createPluginClient(
+    createPluginHandler({ metadata, auth }, { callHost: (...call) => client.handleHostCall(...call) }),
+  );
+  const host = createAuthHost({
+    plugins: [await client.register()],
+    store,
+    transport: async () => Response.json(replies.shift()),
+  });
+  host.startAutoRefresh();
+  const outcome = await host.waitForLogin((await host.startLogin("acme")).state);
+  same(outcome.message, undefined);
+  const { storage } = await host.refresh(outcome.credentials[0].id);
+  same([storage.access_token, storage.refresh_token, await host.close()], ["sécond", "r", { unsaved: [] }]);
+}
+
+export async function smoke(store = memoryStore()) {
+  await serveManifest();
+  await logIn(store);
+}
+
+// workerd's entry point.
+export default { test: () => smoke() };
