@@ -36,7 +36,8 @@ export const auth = defineAuthProvider<AcmeStorage>({
     if (!response.ok) throw authError("transient", `Acme answered HTTP ${response.status}`);
 
     const { session_token, refresh_token, ttl } = await response.json();
-    const expiresAt = new Date(host.now() + ttl * 1000);
+    // The old token is spent by now, so nothing from here on may throw.
+    const expiresAt = new Date(host.now() + (Number(ttl) || 3600) * 1000);
     return { storage: { session_token, refresh_token, expired: expiresAt.toISOString() }, expiresAt };
   },
 });

@@ -53,3 +53,11 @@ export const randomHex = (bytes: number): string => toHex(crypto.getRandomValues
 
 export const sha256 = async (data: string | Uint8Array): Promise<Uint8Array> =>
   new Uint8Array(await crypto.subtle.digest("SHA-256", toBytes(data)));
+
+/** FNV-1a over UTF-16 code units: quick, and not for secrets. */
+export function checksum(text: string): number {
+  let hash = 0x811c9dc5;
+  for (let index = 0; index < text.length; index++)
+    hash = Math.imul(hash ^ text.charCodeAt(index), 0x01000193);
+  return hash >>> 0;
+}

@@ -63,3 +63,7 @@ export function idleTimer(work: () => void, ms: number): ReturnType<typeof setTi
   timer.unref?.();
   return timer;
 }
+
+/** What is left of a wait of `ms` that began at `since`. A clock that was set back ends it, rather than stretching it. */
+export const timeLeft = (since: number | undefined, ms: number, now: number): number =>
+  since === undefined || now < since ? 0 : Math.max(0, since + ms - now);

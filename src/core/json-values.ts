@@ -56,3 +56,7 @@ export function sameJson(a: unknown, b: unknown): boolean {
   if (!isObject(a) || !isObject(b)) return false;
   return Object.keys({ ...a, ...b }).every((key) => sameJson(own(a, key), own(b, key)));
 }
+
+/** The map, unless it has no keys. */
+export const nonEmpty = <T extends object>(map: T | undefined): T | undefined =>
+  map && Object.keys(map).length > 0 ? map : undefined;

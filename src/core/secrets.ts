@@ -1,7 +1,7 @@
 import { MAX_DEPTH } from "./json.js";
 
 const SECRET_NAME =
-  /token|secret|passw|passphrase|key$|api.?key|credential|cookie|authorization|^auth$|session|verifier|code$|signature|assertion|bearer|jwt/i;
+  /token|secret|passw|passphrase|key$|api.?key|credential|cookie|authorization|^(?:auth|access|refresh|pat)$|session|verifier|code$|signature|assertion|bearer|jwt/i;
 const ABOUT_A_SECRET =
   /(?:url|uri|endpoint|type|env|expires(?:.?(?:in|at))?|expiry|(?:user|status|error|country).?code)$/i;
 
@@ -31,3 +31,9 @@ export const isTokenLike = (text: string): boolean =>
 export const REDACTED = "[REDACTED]";
 
 export const isRedacted = (leaf: unknown): boolean => typeof leaf === "string" && leaf.includes(REDACTED);
+
+/** Whether a key names an account or its organisation, such as `email`, `orgId` or `chatgpt_account_id`. */
+export const isAccountName = (name: string): boolean =>
+  /(?:^|[-_])(?:e-?mail|account|org|organi[sz]ation|tenant|workspace|team|project|user|login|sub|subject)(?:[-_]?(?:id|uuid|name))?$/i.test(
+    name.replace(/(?<=[a-z])(?=[A-Z])/g, "_"),
+  );

@@ -1,13 +1,13 @@
 import { checked, quote } from "../core/checks.js";
 import { PluginKitError } from "../core/error.js";
 import type { AuthData } from "../plugin/auth-types.js";
-import { isFileName, loginFileName } from "../plugin/file.js";
+import { groupByGrant, isFileName, loginFileName, numberedName } from "../plugin/file.js";
 import { jsonObject } from "../plugin/results.js";
 import { emit, fileNamed, summariesOf } from "./catalog.js";
 import { loginDocument, replaceChange, withLoginTimes } from "./changes.js";
 import { readDocument } from "./document.js";
 import { writable } from "./editing.js";
-import { couldBeSameAccount, grantOf, type Identity } from "./identity.js";
+import { couldBeSameAccount, type Identity } from "./identity.js";
 import { claimOf, tryClaim } from "./plugin-calls.js";
 import { sync } from "./reading.js";
 import { asError, assertOpen, type CredentialFile, type Runtime } from "./runtime.js";
@@ -110,7 +110,7 @@ async function saveGrant(
   const wanted = known ?? loginFileName(provider, first.fileName ?? first.id);
   try {
     for (let attempt = 1; attempt <= MAX_NAMES_TRIED; attempt++) {
-      const name = attempt === 1 ? wanted : wanted.replace(/(?=\.json$)/i, `-${attempt}`);
+      const name = numberedName(wanted, attempt);
       if (taken.has(name) || runtime.options.borrowed?.(name)) continue;
       const file = fileNamed(runtime, name);
       if (
@@ -132,21 +132,16 @@ async function saveGrant(
   return put(fileNamed(runtime, name));
 }
 
-/** Saves what a login gave. Records share a file only if they ask for one name and hold one grant. */
+/** Saves what a login gave. */
 export async function saveLogin(
   runtime: Runtime,
   owner: Owner,
   records: readonly AuthData[],
   proxyUrl: string | undefined,
 ): Promise<CredentialSummary[]> {
-  const groups = new Map<string, AuthData[]>();
-  for (const record of records) {
-    const key = `${record.fileName}/${grantOf(record.storage)}`;
-    if (!groups.get(key)?.push(record)) groups.set(key, [record]);
-  }
   const taken = new Set<string>();
   const summaries: CredentialSummary[] = [];
-  for (const group of groups.values()) {
+  for (const group of groupByGrant(records)) {
     const file = await saveGrant(runtime, owner, group, proxyUrl, taken);
     taken.add(file.name);
     emit(runtime, file, "login");

@@ -3,10 +3,11 @@ import { PluginKitError } from "../core/error.js";
 import { defined } from "../core/json-values.js";
 import { notify } from "../core/options.js";
 import { toDate } from "../core/time.js";
+import { defaultId } from "../plugin/file.js";
 import { redactName } from "../plugin/redact.js";
 import { secretOf } from "./identity.js";
 import type { CredentialFile, Runtime, Slot } from "./runtime.js";
-import { NEVER, retryTime } from "./schedule.js";
+import { NEVER, refreshTime, retryTime } from "./schedule.js";
 import type { Snapshot } from "./snapshot.js";
 import type { AuthEvent, CredentialStatus, CredentialSummary } from "./types.js";
 
@@ -72,26 +73,27 @@ export function emit(
 /** Makes a snapshot the file's current one, and gives its records their ids. */
 export function publish(runtime: Runtime, file: CredentialFile, snapshot: Snapshot | undefined): void {
   const { slots } = runtime;
-  const { trouble, snapshot: last } = file;
+  const { trouble, snapshot: before } = file;
   if (!snapshot) emit(runtime, file, "removed");
   // A failure belongs to one secret. One that may pass also belongs to one route to the upstream.
   if (
     trouble &&
-    (secretIn(snapshot) !== secretIn(last) ||
-      (trouble.error.code !== "revoked" && snapshot?.proxyUrl !== last?.proxyUrl))
+    (secretIn(snapshot) !== secretIn(before) ||
+      (trouble.error.code !== "revoked" && snapshot?.proxyUrl !== before?.proxyUrl))
   ) {
     file.trouble = undefined;
   }
+  const previous = file.ids.map((id) => slots.get(id));
   for (const id of file.ids) slots.delete(id);
   file.snapshot = snapshot;
   file.ids = (snapshot?.records ?? []).map((record, index, all) => {
-    // A plugin may give two records one id. The later one then goes by its file, so that neither is lost.
-    let id =
-      record.id !== undefined && !slots.has(record.id)
-        ? record.id
-        : all.length > 1
-          ? `${file.name}#${index + 1}`
-          : file.name;
+    // A plugin may give two records one id. The later one then goes by its file, and keeps that id.
+    const last = previous[index];
+    const isFree =
+      record.id !== undefined &&
+      !slots.has(record.id) &&
+      (last?.record.id !== record.id || last.id === record.id);
+    let id = isFree ? record.id : defaultId(file.name, index, all.length);
     while (slots.has(id)) id += "#";
     slots.set(id, { id, file, snapshot: snapshot as Snapshot, record, stored: undefined, label: undefined });
     return id;
@@ -104,7 +106,7 @@ export const isRevoked = (file: CredentialFile): boolean => file.trouble?.error.
 /** When the file should next be refreshed, backoff included. */
 export function dueAt({ snapshot, trouble }: CredentialFile, now: number): number {
   if (!snapshot || snapshot.disabled) return NEVER;
-  return trouble ? retryTime(trouble, now) : snapshot.dueAt;
+  return trouble ? retryTime(trouble, now) : refreshTime(snapshot, now);
 }
 
 function statusOf({ file, snapshot }: Slot): CredentialStatus {

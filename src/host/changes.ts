@@ -1,86 +1,16 @@
 import type { JsonObject } from "../core/json.js";
-import { defined, filterKeys, own, sameJson } from "../core/json-values.js";
-import { isSecretName, isTokenLike } from "../core/secrets.js";
+import { defined, filterKeys, nonEmpty, own, sameJson } from "../core/json-values.js";
+import { isAccountName, isSecretName, isTokenLike } from "../core/secrets.js";
 import type { AuthData } from "../plugin/auth-types.js";
-import { applyDelta, type Delta, followRotation, type Mutable } from "../plugin/delta.js";
 import { hostKeyName, isHostKey } from "../plugin/file.js";
 import { type Change, type Document, documentOf, type LoginRecord } from "./document.js";
-import { stampOf } from "./identity.js";
-import { planned, remembered, type Times, timesIn } from "./schedule.js";
+import { planned, remembered, timesIn } from "./schedule.js";
 import type { CredentialEdit } from "./types.js";
 
-// Every write is one of these functions applied to the file's newest content, so no write erases an edit.
-
-const isSecret = (key: string, value: unknown) =>
-  isSecretName(key) || (typeof value === "string" && isTokenLike(value));
-const orNothing = <T extends object>(map: T | undefined) =>
-  map && Object.keys(map).length > 0 ? map : undefined;
-
-/**
- * Merges a delta that was worked out from `base`. A key that someone else has changed since keeps
- * their value, and if they replaced all the tokens, the delta is for a grant that is gone.
- */
-export function deltaChange(
-  base: Document,
-  given: Mutable,
-  delta: Delta,
-  provider: string,
-  times: Times | undefined,
-): Change {
-  return (latest) => {
-    if (!latest || (latest.fields.type ?? provider) !== provider) return latest;
-    const isOurs = (key: string) =>
-      [base.json, delta.storage].some((side) => sameJson(own(side, key), own(latest.json, key)));
-    const tokens = Object.keys(delta.storage).filter(
-      (key) => own(base.json, key) !== undefined && isSecret(key, base.json[key]),
-    );
-    if (tokens.length > 0 && !tokens.some(isOurs)) return latest;
-
-    // A plugin may read its storage from keys with other names, and those must not keep a spent token.
-    const others = followRotation(
-      filterKeys(latest.json, (key) => !Object.hasOwn(given.storage, key)),
-      delta,
-    );
-    const json = withHostKeys(
-      { ...latest.json, ...others, ...filterKeys(delta.storage, isOurs) },
-      { type: provider },
-    );
-    const { schedule, login, metadata, ...memory } = followRotation(latest.memory, delta);
-    const isCurrent = schedule?.stamp === stampOf(latest.json);
-    return documentOf(json, {
-      ...memory,
-      schedule: times
-        ? remembered(times, json)
-        : schedule && { ...schedule, stamp: isCurrent ? stampOf(json) : schedule.stamp },
-      login: login?.map((record) => ({
-        ...record,
-        storage: orNothing(filterKeys(record.storage ?? {}, (key) => !Object.hasOwn(delta.storage, key))),
-      })),
-      metadata: orNothing({
-        ...metadata,
-        ...filterKeys(delta.metadata, (key, value) => !sameJson(value, own(json as JsonObject, key))),
-      }),
-    });
-  };
-}
-
-/** What `parse` would make of the file after that delta, without having to ask. */
-export function deltaInRecords(records: readonly AuthData[], given: Mutable, delta: Delta): AuthData[] {
-  return records.map((record) => {
-    const storage = filterKeys(
-      delta.storage,
-      (key) => !Object.hasOwn(record.storage, key) || sameJson(record.storage[key], own(given.storage, key)),
-    );
-    const merged = applyDelta(
-      { storage: record.storage, metadata: record.metadata ?? {} },
-      { ...delta, storage },
-    );
-    return { ...record, ...merged, attributes: followRotation(record.attributes, delta) };
-  });
-}
+// Every write is one of these functions, or the one in merge.ts, applied to the file's newest content, so no write erases an edit.
 
 /** Sets the host's keys that `values` names, in their usual spelling. A blank value clears one. */
-function withHostKeys(json: JsonObject, values: JsonObject): JsonObject {
+export function withHostKeys(json: JsonObject, values: JsonObject): JsonObject {
   const given = defined(values);
   const kept = filterKeys(json, (key) => !isHostKey(key) || key in given || !(hostKeyName(key) in given));
   return filterKeys(
@@ -103,29 +33,35 @@ export function editChange(
       proxy_url: proxyUrl,
     });
     const last = own(latest.memory.edits ?? {}, recordKey);
-    const edit = orNothing(
+    const edit = nonEmpty(
       defined({
         ...last,
         label: label === undefined ? last?.label : label || undefined,
-        metadata: orNothing(defined({ ...last?.metadata, ...metadata })),
+        metadata: nonEmpty(defined({ ...last?.metadata, ...metadata })),
       }),
     );
     return documentOf(json, {
       ...latest.memory,
-      edits: orNothing(defined({ ...latest.memory.edits, [recordKey]: edit })) as Document["memory"]["edits"],
+      edits: nonEmpty(defined({ ...latest.memory.edits, [recordKey]: edit })) as Document["memory"]["edits"],
     });
   };
 }
 
+const NAMES_A_TOKEN = /token|cookie|jwt|^(?:api.?key|session(?:.?(?:id|key))?|access|refresh)$/i;
 const DESCRIBES_A_TOKEN = /^(?:expir|last.?refresh|timestamp$|token.?type$|verification.?uri|user.?code$)/i;
 
 /** Puts new content in place of an account's old secrets, under whatever names, and keeps the operator's keys. */
 export function replaceChange(next: Document, oldStorage: JsonObject, override: JsonObject): Change {
   return (latest) => {
     const isSpent = (key: string, value: unknown) =>
-      isSecretName(key) ||
       DESCRIBES_A_TOKEN.test(key) ||
-      (Object.hasOwn(oldStorage, key) && isSecret(key, value));
+      ((typeof value === "string" || typeof value === "object") &&
+        isSecretName(key) &&
+        NAMES_A_TOKEN.test(key)) ||
+      (Object.hasOwn(oldStorage, key) &&
+        typeof value === "string" &&
+        isTokenLike(value) &&
+        !isAccountName(key));
     const kept = filterKeys(latest?.json ?? {}, (key, value) => !isHostKey(key) && !isSpent(key, value));
     const { disabled, prefix, proxyUrl } = latest?.fields ?? {};
     const json = withHostKeys(
@@ -148,12 +84,12 @@ export function loginDocument(records: readonly AuthData[], provider: string): D
     return defined({
       id: record.id,
       label: record.label,
-      attributes: orNothing(record.attributes),
-      metadata: orNothing(record.metadata),
-      storage: orNothing(own),
+      attributes: nonEmpty(record.attributes),
+      metadata: nonEmpty(record.metadata),
+      storage: nonEmpty(own),
     });
   });
-  return documentOf(json, { login: login.length > 1 || orNothing(login[0]) ? login : undefined });
+  return documentOf(json, { login: login.length > 1 || nonEmpty(login[0]) ? login : undefined });
 }
 
 /** Adds a login's times to a change. */

@@ -25,6 +25,7 @@ export type Memory = {
   readonly schedule?:
     | {
         readonly stamp: string;
+        readonly refreshed_at?: string | undefined;
         readonly next_refresh_after?: string | undefined;
         readonly expires_at?: string | undefined;
       }
@@ -70,7 +71,7 @@ function readMemory(value: unknown, outer: Cursor): Memory {
     for (const name of ["attributes", "metadata", "storage"]) optional(object, fields[name], here, name);
   };
   const schedule = optional(object, memory.schedule, inside(), "schedule") ?? {};
-  for (const name of ["next_refresh_after", "expires_at"]) {
+  for (const name of ["refreshed_at", "next_refresh_after", "expires_at"]) {
     if (Number.isNaN(readTime(schedule[name])))
       report(inside("schedule"), name, "invalid-time", "is not a time");
   }

@@ -1,8 +1,7 @@
-import { checked, flag, object, optional, quote, report, text } from "../core/checks.js";
+import { checked, flag, object, optional, quote, text } from "../core/checks.js";
 import { PluginKitError } from "../core/error.js";
-import { isRedacted } from "../core/secrets.js";
 import type { AuthData } from "../plugin/auth-types.js";
-import { jsonObject } from "../plugin/results.js";
+import { isUnredacted, jsonObject } from "../plugin/results.js";
 import { fileNamed, slotOf } from "./catalog.js";
 import { editChange } from "./changes.js";
 import { assertOpen, type CredentialFile, type Runtime } from "./runtime.js";
@@ -20,8 +19,7 @@ function readEdit(value: unknown): CredentialEdit {
   return checked("invalid-argument", "edit", (at) => {
     const edit = object(value, at) ?? {};
     const clearable = (name: string) => {
-      if (isRedacted(edit[name]))
-        report(at, name, "redacted", "holds a redacted value in place of the real one");
+      isUnredacted(edit[name], at, name);
       return edit[name] === null ? "" : optional(text, edit[name], at, name)?.trim();
     };
     const metadata = optional(jsonObject, edit.metadata, at, "metadata");

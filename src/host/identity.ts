@@ -1,25 +1,23 @@
+import { checksum } from "../core/bytes.js";
+import { isObject } from "../core/checks.js";
 import type { JsonObject } from "../core/json.js";
 import { filterKeys } from "../core/json-values.js";
-import { eachString, isTokenLike } from "../core/secrets.js";
+import { eachString, isAccountName, isSecretName } from "../core/secrets.js";
 import type { AuthData } from "../plugin/auth-types.js";
 import { isHostKey } from "../plugin/file.js";
 
-const pluginKeys = (json: JsonObject) => filterKeys(json, (key) => !isHostKey(key));
-
-function fingerprint(storage: JsonObject, counts: (text: string, isNamedSecret: boolean) => boolean): string {
-  const [secrets, others]: [string[], string[]] = [[], []];
-  eachString(pluginKeys(storage), (text, isNamed) => (counts(text, isNamed) ? secrets : others).push(text));
-  return JSON.stringify((secrets.length > 0 ? secrets : others).sort());
-}
+/** Long, unbroken text that is not a URL, an address or a time. */
+const isOpaque = (text: string) =>
+  text.length >= 12 && !/\s|:\/\/|@|^\d{4}-\d\d-\d\d/.test(text.slice(0, 64));
 
 /** Equal for two storages exactly when they hold the same tokens, whatever notes an operator has added. */
-export const secretOf = (storage: JsonObject): string =>
-  fingerprint(storage, (text, isNamed) => isNamed || isTokenLike(text));
-
-/** Equal for records that must be refreshed as one. */
-export function grantOf(storage: JsonObject): string {
-  const refreshToken = storage.refresh_token ?? storage.refreshToken;
-  return refreshToken ? JSON.stringify(refreshToken) : fingerprint(storage, (_, isNamed) => isNamed);
+export function secretOf(storage: JsonObject): string {
+  const [secrets, others]: [string[], string[]] = [[], []];
+  eachString(
+    filterKeys(storage, (key) => !isHostKey(key)),
+    (text, isNamed) => (isNamed || isOpaque(text) ? secrets : others).push(text),
+  );
+  return (secrets.length > 0 ? secrets : others).sort().join("\0");
 }
 
 /** A short checksum of the plugin's part of a file, whatever the order of its top-level keys. It is part of the file format. */
@@ -28,17 +26,10 @@ export function stampOf(json: JsonObject): string {
   for (const key in json) {
     const value = json[key];
     if (value === undefined || isHostKey(key)) continue;
-    const text = key + (typeof value === "string" ? value : JSON.stringify(value));
-    let hash = 0x811c9dc5;
-    for (let index = 0; index < text.length; index++)
-      hash = Math.imul(hash ^ text.charCodeAt(index), 0x01000193);
-    sum = (sum + hash) >>> 0;
+    sum = (sum + checksum(key + (typeof value === "string" ? value : JSON.stringify(value)))) >>> 0;
   }
   return sum.toString(16);
 }
-
-const NAMES_AN_ACCOUNT =
-  /^(?:e-?mail|account|org|organi[sz]ation|tenant|workspace|team|project|user|login|sub|subject)(?:[-_]?(?:id|uuid|name))?$/i;
 
 /** What can tell one account from another. */
 export type Identity = Pick<AuthData, "id" | "label" | "storage" | "metadata" | "attributes">;
@@ -49,13 +40,32 @@ export type Identity = Pick<AuthData, "id" | "label" | "storage" | "metadata" | 
  */
 export function couldBeSameAccount(old: Identity, next: Identity): boolean {
   if (old.id && next.id && old.id !== next.id) return false;
-  const facts = ({ storage, metadata, attributes }: Identity) =>
-    filterKeys(
-      { ...metadata, ...attributes, ...storage },
-      (key, value) => value && NAMES_AN_ACCOUNT.test(key),
-    );
-  const [a, b] = [facts(old), facts(next)];
-  const shared = Object.keys(a).filter((key) => key in b);
-  if (shared.length > 0) return shared.every((key) => JSON.stringify(a[key]) === JSON.stringify(b[key]));
-  return !old.label || !next.label || old.label === next.label || (!!old.id && old.id === next.id);
+  const [a, b] = [factsOf(old), factsOf(next)];
+  const shared = [...a.keys()].filter((key) => b.has(key));
+  const isRouted = (key: string) =>
+    old.attributes?.[key] !== undefined && !isSecretName(key) && !isOpaque(old.attributes[key]);
+  if (shared.some((key) => a.get(key) !== b.get(key))) return false;
+  if (
+    Object.entries(next.attributes ?? {}).some(
+      ([key, value]) => isRouted(key) && old.attributes?.[key] !== value,
+    )
+  )
+    return false;
+  if (shared.includes("account") || (old.id && old.id === next.id)) return true;
+  if (old.label && next.label && old.label !== next.label) return false;
+  // Each names its account, in different words.
+  return a.size === 0 || b.size === 0 || [...a.values()].some((value) => [...b.values()].includes(value));
+}
+
+/** What a credential says of its account, at any depth, by key. */
+function factsOf({ storage, metadata, attributes }: Identity): Map<string, string> {
+  const facts = new Map<string, string>();
+  const walk = (source: JsonObject, prefix: string) => {
+    for (const [key, value] of Object.entries(source)) {
+      if (isObject(value)) walk(value as JsonObject, isAccountName(key) ? `${key}_` : "");
+      else if (value && isAccountName(prefix + key)) facts.set(prefix + key, String(value));
+    }
+  };
+  walk({ ...metadata, ...attributes, ...storage }, "");
+  return facts;
 }

@@ -1,3 +1,4 @@
+import { timeLeft } from "../core/deadline.js";
 import { PluginKitError } from "../core/error.js";
 import type { JsonObject } from "../core/json.js";
 import { defined } from "../core/json-values.js";
@@ -24,9 +25,9 @@ export function afterPending(
   };
 }
 
-/** How long until the plugin may be asked again. A clock that was set back does not stretch it. */
+/** How long until the plugin may be asked again. */
 export const waitBeforePoll = ({ polledAt, intervalMs = 0 }: Pace, now: number): number =>
-  polledAt === undefined || now < polledAt ? 0 : Math.max(0, polledAt + intervalMs - now);
+  timeLeft(polledAt, intervalMs, now);
 
 /** Reads a redirect as people paste it: a URL, a path or a bare query, perhaps in quotes or wrapped over lines. */
 export function readCallback(url: string | URL): {

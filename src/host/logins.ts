@@ -1,12 +1,11 @@
-import { quote } from "../core/checks.js";
+import { checked, optional, quote, text } from "../core/checks.js";
 import { untilAborted, withDeadline } from "../core/deadline.js";
 import { PluginKitError } from "../core/error.js";
 import { cloneJson, defined } from "../core/json-values.js";
-import { isRedacted } from "../core/secrets.js";
 import type { AuthProvider, PollLoginRequest } from "../plugin/auth-types.js";
 import { providerId } from "../plugin/define.js";
 import { secretsOf } from "../plugin/redact.js";
-import { pollOnce, readStartResult } from "../plugin/results.js";
+import { isUnredacted, pollOnce, readStartResult } from "../plugin/results.js";
 import { saveLogin } from "./adding.js";
 import { afterPending, type Pace, readCallback, waitBeforePoll } from "./login-state.js";
 import { callBriefly, callPlugin, proxyFor } from "./plugin-calls.js";
@@ -142,11 +141,9 @@ export function createLogins(runtime: Runtime): Logins {
       const auth = runtime.providers.get(provider)?.auth;
       if (!auth) throw new PluginKitError("not-found", `No plugin has the identifier ${quote(provider)}`);
       if (!auth.startLogin) throw new PluginKitError("unsupported", `${provider} has no login`);
-      if (isRedacted(proxyUrl))
-        throw new PluginKitError(
-          "invalid-argument",
-          "proxyUrl holds a redacted value in place of the real one",
-        );
+      checked("invalid-argument", "login options", (at) =>
+        isUnredacted(optional(text, proxyUrl, at, "proxyUrl"), at, "proxyUrl"),
+      );
       dropExpired();
       if (logins.size >= MAX_LOGINS)
         throw new PluginKitError("transient", `${MAX_LOGINS} logins are already in progress`);

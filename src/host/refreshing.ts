@@ -5,7 +5,7 @@ import type { RefreshRequest } from "../plugin/auth-types.js";
 import { type Delta, deltaOf, warnOfIssues } from "../plugin/delta.js";
 import { secretsOf } from "../plugin/redact.js";
 import { dueAt, emit, isRevoked, secretIn } from "./catalog.js";
-import { deltaChange, deltaInRecords } from "./changes.js";
+import { deltaChange, deltaInClaim } from "./merge.js";
 import { type CallScope, callPlugin, proxyFor, tryClaim } from "./plugin-calls.js";
 import { sync } from "./reading.js";
 import {
@@ -21,6 +21,9 @@ import { afterFailure, afterRefresh, type Times, timesIn } from "./schedule.js";
 import { partsOf } from "./snapshot.js";
 import { commit, withLock } from "./writing.js";
 
+/** When the plugin could not be asked how long a token lasts. */
+const UNKNOWN_LIFETIME_MS = 300_000;
+
 /** What a plugin is given for a credential, and how to store what it changes. */
 export function lend(runtime: Runtime, { id, file, snapshot, record }: Slot) {
   const { provider } = snapshot.claim;
@@ -34,12 +37,11 @@ export function lend(runtime: Runtime, { id, file, snapshot, record }: Slot) {
     snapshot.document.json,
   );
   const scope: CallScope = { provider, proxyUrl: proxyFor(runtime, snapshot.proxyUrl), secrets };
-  const changeOf = (delta: Delta, times?: Times) =>
-    deltaChange(snapshot.document, given, delta, provider, times);
+  const changeOf = (delta: Delta, times?: Times) => deltaChange(snapshot, given, delta, times);
   const store = (delta: Delta, times?: Times) =>
     commit(runtime, file, {
       change: changeOf(delta, times),
-      claim: (last) => last && { ...last, parsed: deltaInRecords(last.parsed, given, delta) },
+      claim: (last) => last && deltaInClaim(snapshot, given, delta, last),
     });
   return { given, request, scope, changeOf, store };
 }
@@ -58,7 +60,10 @@ async function renew(runtime: Runtime, slot: Slot, signal: () => AbortSignal): P
     const [read, old] = [timesIn(claim?.parsed ?? []), timesIn(snapshot.claim.parsed)];
     const ifNew = (key: keyof Times) =>
       read[key] !== old[key] && (read[key] ?? 0) > runtime.now() ? read[key] : undefined;
-    times = { expiresAt: ifNew("expiresAt"), nextRefreshAfter: ifNew("nextRefreshAfter") };
+    times = {
+      expiresAt: ifNew("expiresAt"),
+      nextRefreshAfter: claim ? ifNew("nextRefreshAfter") : runtime.now() + UNKNOWN_LIFETIME_MS,
+    };
   }
   file.trouble = undefined;
   await store(delta, afterRefresh(times, runtime.now()));

@@ -79,7 +79,7 @@ export function get(runtime: Runtime, id: string, options?: Abortable): Promise<
   const slot = runtime.slots.get(id);
   if (slot && !slot.file.trouble && !slot.snapshot.disabled && !runtime.isClosed) {
     const now = runtime.now();
-    if (now < slot.snapshot.dueAt && isChecked(runtime, slot.file, now)) return stored(slot);
+    if (now < dueAt(slot.file, now) && isChecked(runtime, slot.file, now)) return stored(slot);
   }
   return getSlowly(runtime, id, options?.signal);
 }
@@ -101,9 +101,14 @@ export async function refresh(
   if (!canRefresh) return stored(slot);
   if (rejected) {
     if (secretOf(rejected.storage) !== secretOf(slot.record.storage)) return getSlowly(runtime, id, signal);
-    // A storm of 401s must not override the upstream's own request to wait.
+    // A storm of 401s gets one early retry, and then waits as everyone else does.
     const { trouble } = slot.file;
-    if (trouble?.error.retryAfterMs && retryTime(trouble, runtime.now()) > runtime.now()) throw trouble.error;
+    if (
+      trouble &&
+      (trouble.failures > 1 || trouble.error.retryAfterMs) &&
+      retryTime(trouble, runtime.now()) > runtime.now()
+    )
+      throw trouble.error;
   }
   await awaitRefresh(runtime, slot, rejected ? "rejected" : "asked", signal);
   return stored(usable(runtime, id));
@@ -115,10 +120,10 @@ export async function models(runtime: Runtime, id: string): Promise<ModelInfo[]>
   const provider = runtime.models.get(slot.snapshot.claim.provider);
   if (!provider) return [];
   const { given, request, scope, store } = lend(runtime, slot);
-  const found = await callBriefly(runtime, scope, "model discovery", async ({ host }) => {
-    const { models: all, authUpdate } = await discoverModels(provider, request, host);
-    return { all, delta: warnOfIssues(deltaOf(given, authUpdate), host) };
+  return callBriefly(runtime, scope, "model discovery", async ({ host }) => {
+    const found = await discoverModels(provider, request, host);
+    const delta = warnOfIssues(deltaOf(given, found.authUpdate), host);
+    if (changesAnything(delta) && !slot.file.isBorrowed) await store(delta);
+    return found.models;
   });
-  if (changesAnything(found.delta) && !slot.file.isBorrowed) await store(found.delta);
-  return found.all;
 }

@@ -67,7 +67,7 @@ function recordsOf({ memory }: Document, parsed: readonly AuthData[]): Credentia
 export function snapshotOf(document: Document, claim: Claim, isBorrowed: boolean): Snapshot {
   const { fields } = document;
   const [first] = claim.parsed;
-  const { expiresAt, nextRefreshAfter } = timesOf(document, claim.parsed);
+  const { expiresAt, nextRefreshAfter, refreshedAt } = timesOf(document, claim.parsed);
   const disabled = fields.disabled ?? first?.disabled ?? false;
   return {
     document,
@@ -78,6 +78,7 @@ export function snapshotOf(document: Document, claim: Claim, isBorrowed: boolean
     proxyUrl: fields.proxyUrl || first?.proxyUrl,
     expiresAt,
     nextRefreshAfter,
+    refreshedAt,
     dueAt: disabled || isBorrowed || !claim.auth.refresh ? NEVER : (nextRefreshAfter ?? NEVER),
   };
 }

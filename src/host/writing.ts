@@ -170,7 +170,9 @@ export const save = (
 /** Makes a change that must not be lost. It is served from now on, and written now or as soon as the store allows. */
 export async function commit(runtime: Runtime, file: CredentialFile, update: Update): Promise<void> {
   file.pending.push(update.change);
-  adopt(runtime, file, update.change(file.snapshot?.document), update.claim(file.snapshot?.claim));
+  const { document, claim } = file.snapshot ?? {};
+  const next = update.change(document);
+  adopt(runtime, file, next, next === document ? claim : update.claim(claim));
   await save(runtime, file).catch(() => {});
 }
 

@@ -23,7 +23,7 @@ export interface AuthData<S extends object = JsonObject> {
   readonly provider?: string | undefined;
   /** Defaults to the file's name. Give each record of a shared file its own, and the same one every time. */
   readonly id?: string | undefined;
-  /** At login: a plain `*.json` name that is the same for one account and differs between accounts. Defaults to a random one. */
+  /** At login: a plain `*.json` name that is the same for one account and differs between accounts. Defaults to `id`, or else a random one. */
   readonly fileName?: string | undefined;
   /** Shown to operators, who may replace it. Never a secret. */
   readonly label?: string | undefined;

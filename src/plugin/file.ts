@@ -1,7 +1,10 @@
-import { randomHex } from "../core/bytes.js";
+import { checksum, randomHex } from "../core/bytes.js";
 import { type Cursor, mismatch, optional, report, text } from "../core/checks.js";
 import type { JsonObject } from "../core/json.js";
+import { isSecretName } from "../core/secrets.js";
+import type { AuthData } from "./auth-types.js";
 import { providerId } from "./define.js";
+import { isRefreshToken, tokensIn } from "./rotation.js";
 
 /** The keys of a credential file that belong to the host, in any spelling that people use. */
 export const isHostKey = (key: string): boolean => /^(?:type|disabled|prefix|proxy[-_]?url)$/i.test(key);
@@ -57,5 +60,28 @@ export const isFileName = (name: unknown): name is string =>
 /** A file name for a new login that is valid on every system: the plugin's, made safe, or a random one. */
 export function loginFileName(provider: string, wanted: string | undefined): string {
   const stem = wanted?.replace(/\.json$/i, "") || `${provider}-${randomHex(8)}`;
-  return `${stem.replace(/[^\w@+=,. -]|^[. -]|\.(?=\.)/g, "_").slice(0, 200)}.json`;
+  const safe = stem.replace(/[^\w@+=,. -]|^[. -]|\.(?=\.)/g, "_").slice(0, 200);
+  // Two names that differ only in what was replaced are still two accounts.
+  return `${safe}${safe === stem ? "" : `-${checksum(stem).toString(16)}`}.json`;
+}
+
+/** The name to try when `name` is taken. The first attempt is the name itself. */
+export const numberedName = (name: string, attempt: number): string =>
+  attempt === 1 ? name : name.replace(/(?=\.json$)/i, `-${attempt}`);
+
+/** The id of a record that has none of its own. */
+export const defaultId = (fileName: string, index: number, records: number): string =>
+  records > 1 ? `${fileName}#${index + 1}` : fileName;
+
+/** Splits a login's records into files. They share one only if they ask for one name and hold one grant. */
+export function groupByGrant(records: readonly AuthData[]): [AuthData, ...AuthData[]][] {
+  const groups = new Map<string, [AuthData, ...AuthData[]]>();
+  for (const record of records) {
+    const grant = [isRefreshToken, isSecretName, () => true]
+      .map((isWanted) => tokensIn(record.storage, isWanted))
+      .find((found) => found.length > 0);
+    const key = JSON.stringify([record.fileName, grant?.sort()]);
+    if (!groups.get(key)?.push(record)) groups.set(key, [record]);
+  }
+  return [...groups.values()];
 }

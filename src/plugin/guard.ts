@@ -114,7 +114,7 @@ export function guard(facilities: Facilities, secrets: Secrets): Guard {
         message: line(issue.message),
       }));
       const retryAfterMs = Number.isFinite(ours?.retryAfterMs)
-        ? Math.max(0, Math.ceil(ours?.retryAfterMs as number))
+        ? Math.max(0, Math.min(Math.ceil(ours?.retryAfterMs as number), Number.MAX_SAFE_INTEGER))
         : undefined;
       return new PluginKitError(code, line(describe(thrown).replaceAll("\n  ", " ")), {
         issues,

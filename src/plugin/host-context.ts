@@ -2,7 +2,7 @@
 export type LogLevel = "debug" | "info" | "warn" | "error";
 
 /** Where lines go. `console` fits. Messages and fields arrive with the call's secrets removed. */
-export type Logger = Record<LogLevel, (message: string, fields?: Readonly<Record<string, unknown>>) => void>;
+export type Logger = Record<LogLevel, (message: string, fields?: object) => void>;
 
 /** The host's settings that plugins may read. The host owns all of them. */
 export interface HostConfig {
@@ -40,9 +40,7 @@ export interface HostContext {
 }
 
 /** Makes a logger from one function. */
-export const loggerOf = (
-  write: (level: LogLevel, message: string, fields?: Readonly<Record<string, unknown>>) => void,
-): Logger => ({
+export const loggerOf = (write: (level: LogLevel, message: string, fields?: object) => void): Logger => ({
   debug: (message, fields) => write("debug", message, fields),
   info: (message, fields) => write("info", message, fields),
   warn: (message, fields) => write("warn", message, fields),

@@ -54,7 +54,7 @@ export type ModelsResult<S extends object = JsonObject> =
     };
 
 /** An upstream's models. */
-export interface ModelProvider<S extends object = JsonObject> {
+export interface ModelProvider<S extends object = object> {
   /** Whose models these are. Defaults to the plugin's auth identifier, or else to its name. */
   readonly provider?: string | undefined;
   /** The models that need no credential to list. */

@@ -1,13 +1,13 @@
 import { isObject } from "../core/checks.js";
 import type { JsonObject } from "../core/json.js";
 import { defined, filterKeys } from "../core/json-values.js";
-import { type Secrets, scrubber, scrubValue } from "../core/scrub.js";
-import { eachString, REDACTED } from "../core/secrets.js";
+import { redactProxy, type Secrets, scrubber, scrubValue } from "../core/scrub.js";
+import { eachString, isAccountName, isTokenLike, REDACTED } from "../core/secrets.js";
 import type { AuthData } from "./auth-types.js";
 import type { HostConfig } from "./host-context.js";
 
 /** Keys of a credential file that say nothing secret, and whose values messages need. */
-const isPublicKey = (key: string) => /^(?:type|token_type|prefix|expired|last_refresh)$/.test(key);
+const isPublicKey = (key: string) => /^(?:type|token_type|prefix|expired|last_refresh|plugin_kit)$/.test(key);
 
 /** What must not be logged while a plugin works on this storage. The rest are searched by name. */
 export function secretsOf(storage: object, ...rest: unknown[]): Secrets {
@@ -23,17 +23,17 @@ export function secretsOf(storage: object, ...rest: unknown[]): Secrets {
 /** A label or an id, less any token. An address or account name from the storage may stay. */
 export function redactName(name: string, storage: object): string {
   // Searching a long token for a short name's pieces is quicker than indexing the token's.
-  let isSuspect = false;
-  eachString(storage, (secret, isNamed) => {
-    for (let at = 0; isNamed && !isSuspect && at + 4 <= name.length; at++)
-      isSuspect = secret.includes(name.slice(at, at + 4));
-  });
-  return isSuspect ? scrubber({ all: [], named: [storage], texts: [] })(name) : name;
+  const suspects: string[] = [];
+  eachString(
+    filterKeys(storage as JsonObject, (key) => !isAccountName(key) && key !== "label"),
+    (secret, isNamed) => {
+      if (!isNamed && !isTokenLike(secret)) return;
+      for (let at = 0; at + 4 <= name.length; at++)
+        if (secret.includes(name.slice(at, at + 4))) return void suspects.push(secret);
+    },
+  );
+  return suspects.length > 0 ? scrubber({ all: suspects, named: [], texts: [] })(name) : name;
 }
-
-/** Hides a proxy's user name and password, however they are spelled. */
-export const redactProxy = (url: string): string =>
-  url.replace(/^([a-z\d+.-]+:\/\/)?.*@/is, `$1${REDACTED}@`).replace(/[?#].*/s, "");
 
 /**
  * A copy that is safe to log. Every storage value is replaced, as is a token that metadata or

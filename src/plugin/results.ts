@@ -3,6 +3,7 @@ import {
   checked,
   flag,
   isGiven,
+  type Key,
   list,
   mismatch,
   nonBlank,
@@ -31,12 +32,17 @@ import type { Guard } from "./guard.js";
 const isPlainLeaf = (value: unknown) =>
   typeof value === "string" || typeof value === "boolean" || Number.isFinite(value);
 
+/** Keeps a copy that was made for a log from being stored as the real thing. */
+export function isUnredacted(value: unknown, at: Cursor, key: Key | undefined): boolean {
+  if (!someLeaf(value, isRedacted)) return true;
+  return report(at, key, "redacted", "holds a redacted value in place of the real one") ?? false;
+}
+
 export const jsonObject: Reader<JsonObject> = (value, at, key) => {
   const source = object(value, at, key);
   if (!source) return undefined;
   const copy = Object.values(source).every(isPlainLeaf) ? cloneJson(source) : toJson(source, at, key);
-  if (someLeaf(copy, isRedacted))
-    return report(at, key, "redacted", "holds a redacted value in place of the real one");
+  if (!isUnredacted(copy, at, key)) return undefined;
   return copy === undefined ? undefined : (object(copy, at, key) as JsonObject | undefined);
 };
 
@@ -63,7 +69,8 @@ const authData: Reader<AuthData> = (value, outer, key) => {
   const auth = object(value, at);
   if (!auth) return undefined;
   const field = <T>(read: Reader<T>, name: string) => optional(read, auth[name], at, name);
-  const trimmed = (name: string) => field(text, name)?.trim() || undefined;
+  const trimmed = (name: string) =>
+    (isUnredacted(auth[name], at, name) && field(text, name)?.trim()) || undefined;
   return {
     storage: jsonObject(auth.storage, at, "storage") ?? {},
     metadata: field(jsonObject, "metadata"),

@@ -17,6 +17,8 @@ import { loginRecord, type OAuthStorage, tokenMethods } from "./tokens.js";
 const GRANT_TYPE = "urn:ietf:params:oauth:grant-type:device_code";
 /** The default interval, and what `slow_down` adds to it. */
 const STEP_MS = 5000;
+/** A server that asks for no pause at all still gets this one. */
+const ZERO_INTERVAL_MS = 1000;
 const LIFETIME_MS = 900_000;
 
 /**
@@ -62,7 +64,7 @@ export function deviceCodeProvider(
         rest.verification_uri ||
         rest.verification_url;
       if (typeof device_code !== "string" || !device_code || !url) throw transientFailure(reply);
-      const intervalMs = secondsIn(interval) ?? STEP_MS;
+      const intervalMs = (secondsIn(interval) ?? STEP_MS) || ZERO_INTERVAL_MS;
       const expiresAt = host.now() + (secondsIn(expires_in) || LIFETIME_MS);
       return {
         url: secureUrl(url, "The server's verification URL").href,

@@ -1,4 +1,5 @@
 import { randomHex } from "../core/bytes.js";
+import { timeLeft } from "../core/deadline.js";
 import type { PollLoginRequest, PollLoginResult } from "../plugin/auth-types.js";
 import type { HostContext } from "../plugin/host-context.js";
 import type { OAuthStorage } from "./tokens.js";
@@ -47,8 +48,7 @@ export function pacedPolls(
     if (login.isOver) return { status: "error", message: "This login has already finished" };
     if (login.isBusy) return { status: "pending" };
     if (now >= login.expiresAt) return { status: "error", message: "The login has expired" };
-    const wait =
-      login.polledAt === undefined || now < login.polledAt ? 0 : login.polledAt + login.intervalMs - now;
+    const wait = timeLeft(login.polledAt, login.intervalMs, now);
     if (wait > 0) return { status: "pending", intervalMs: wait };
     const asked = ask(request, login.intervalMs, host);
     if (!asked) return { status: "pending" };

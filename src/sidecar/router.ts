@@ -1,4 +1,5 @@
 import { checked, nonBlank, object, optional, texts } from "../core/checks.js";
+import { timeLeft } from "../core/deadline.js";
 import { PluginKitError } from "../core/error.js";
 import { type Env, numberOption } from "../core/options.js";
 import { indexManifest, providersOf } from "../manifest/lookup.js";
@@ -125,13 +126,9 @@ export function createRouter(source: Manifest | (() => Manifest), options: Route
   );
 
   function cooldownLeft(id: string | undefined): number {
-    const since = failedAt.get(id);
-    if (since === undefined) return 0;
-    const elapsed = now() - since;
-    // A clock that was set back ends the cooldown, rather than stretching it.
-    if (elapsed >= 0 && elapsed < cooldownMs) return cooldownMs - elapsed;
-    failedAt.delete(id);
-    return 0;
+    const left = timeLeft(failedAt.get(id), cooldownMs, now());
+    if (left === 0) failedAt.delete(id);
+    return left;
   }
 
   function route(model: string): RouteDecision {

@@ -10,6 +10,7 @@ import { providerId } from "../plugin/define.js";
 import { applyDelta, deltaOf } from "../plugin/delta.js";
 import type { HostContext } from "../plugin/host-context.js";
 import { readParseResult, readPollResult, readStartResult } from "../plugin/results.js";
+import { isRefreshToken, tokensIn } from "../plugin/rotation.js";
 import { type FakeHostOptions, fakeHost } from "./fake-host.js";
 
 /** What a provider is tested with. Make its tokens up: they are searched for, so give each six characters or more. */
@@ -116,12 +117,7 @@ const parsing =
       await auth.parse({ provider, path: "check.json", fileName: "check.json", json: cloneJson(json) }, host),
     );
 
-function refreshTokensIn(value: unknown): string[] {
-  if (typeof value !== "object" || value === null) return [];
-  return Object.entries(value).flatMap(([key, inner]) =>
-    /^refresh.?token$/i.test(key) && inner && typeof inner === "string" ? inner : refreshTokensIn(inner),
-  );
-}
+const refreshTokensIn = (value: unknown) => tokensIn(value, isRefreshToken);
 
 function checkKept(trial: Trial, method: string, token: string | undefined, storage: unknown): void {
   if (token && !someLeaf(storage, (leaf) => leaf === token))

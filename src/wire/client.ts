@@ -93,6 +93,7 @@ export function createPluginClient(
       schemaVersion = 1,
       metadata = {},
       capabilities,
+      lacks = [],
     } = await ask(method, { configYaml, schemaVersion: SCHEMA_VERSION }, host, secrets, (reply) => reply);
     if (schemaVersion > SCHEMA_VERSION) {
       throw new PluginKitError(
@@ -114,7 +115,7 @@ export function createPluginClient(
         : identifier;
     return definePlugin({
       metadata: about,
-      ...(identifier !== undefined && { auth: remoteAuth(identifier, ask) }),
+      ...(identifier !== undefined && { auth: remoteAuth(identifier, lacks, ask) }),
       ...(capabilities?.models && { models: remoteModels(about, owner || undefined, ask) }),
     });
   }

@@ -1,10 +1,12 @@
 import { PluginKitError } from "../core/error.js";
 import type { JsonObject } from "../core/json.js";
+import { nonEmpty } from "../core/json-values.js";
 import { definePlugin, type ProviderPlugin } from "../plugin/define.js";
 import { type Facilities, guard } from "../plugin/guard.js";
 import { secretsOf } from "../plugin/redact.js";
 import { sendThroughHost } from "./bridge.js";
 import { authService, modelService, type Run } from "./plugin-service.js";
+import { OPTIONAL_METHODS } from "./remote.js";
 import { type Call, invoke, type Service, serve } from "./rpc.js";
 
 /** Later versions change nothing for auth or models, and older hosts refuse them. */
@@ -22,6 +24,7 @@ export function createPluginHandler(
   { callHost }: { readonly callHost?: Call | undefined } = {},
 ): Call {
   const { metadata, auth, models } = definePlugin(plugin);
+  const lacks = auth ? OPTIONAL_METHODS.filter((name) => !auth[name]) : [];
   let configYaml = "";
   let isShutDown = false;
   let running = 0;
@@ -68,7 +71,12 @@ export function createPluginHandler(
     return run({}, signal, { ...secretsOf({}), texts: [text] }, async ({ host }) => {
       await plugin.configure?.(text, { ...host, configYaml: text });
       configYaml = text;
-      return { schemaVersion: SCHEMA_VERSION, metadata, capabilities: { auth: !!auth, models: !!models } };
+      return {
+        schemaVersion: SCHEMA_VERSION,
+        metadata,
+        lacks: nonEmpty(lacks),
+        capabilities: { auth: !!auth, models: !!models },
+      };
     });
   };
 

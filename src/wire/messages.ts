@@ -132,6 +132,8 @@ export const MESSAGES = {
   Registration: struct({
     schemaVersion: ["schema_version", uint32],
     metadata: ["metadata", pluginMetadata],
+    // Ours: the optional methods that the auth provider lacks.
+    lacks: ["lacks", strings],
     capabilities: [
       "capabilities",
       struct({ auth: ["auth_provider", bool], models: ["model_provider", bool] }),

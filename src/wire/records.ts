@@ -1,7 +1,7 @@
 import { checked, report } from "../core/checks.js";
 import type { JsonObject } from "../core/json.js";
 import { parseCredential } from "../core/json-text.js";
-import { defined, filterKeys } from "../core/json-values.js";
+import { defined, filterKeys, nonEmpty } from "../core/json-values.js";
 import { readTime, toDate } from "../core/time.js";
 import type { AuthData } from "../plugin/auth-types.js";
 import { splitExtras } from "./extras.js";
@@ -29,8 +29,6 @@ export function fromWire(wire: Message<"AuthData">, now: number): AuthData {
   // A plugin written for Go's host may give nothing but an interval, since that is all that works there.
   const interval = expiresAt ? 0 : Number(all.refresh_interval_seconds) * 1000;
   const byInterval = interval > 0 ? toDate((readTime(all.last_refresh) || now) + interval) : undefined;
-  const filled = <T extends object>(map: T | undefined) =>
-    map && Object.keys(map).length > 0 ? map : undefined;
   return defined({
     provider: wire.provider || undefined,
     id: wire.id || undefined,
@@ -40,8 +38,8 @@ export function fromWire(wire: Message<"AuthData">, now: number): AuthData {
     proxyUrl: wire.proxyUrl || undefined,
     disabled: wire.disabled || undefined,
     storage: readStorage(wire.storage, "StorageJSON"),
-    metadata: filled(metadata),
-    attributes: filled(wire.attributes),
+    metadata: nonEmpty(metadata),
+    attributes: nonEmpty(wire.attributes),
     nextRefreshAfter: wire.nextRefreshAfter ?? byInterval,
     expiresAt,
   });

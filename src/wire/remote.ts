@@ -1,5 +1,5 @@
 import type { JsonObject } from "../core/json.js";
-import { defined, filterKeys } from "../core/json-values.js";
+import { defined, filterKeys, nonEmpty } from "../core/json-values.js";
 import type { Secrets } from "../core/scrub.js";
 import type { AuthProvider, RefreshRequest } from "../plugin/auth-types.js";
 import type { PluginMetadata } from "../plugin/define.js";
@@ -28,10 +28,10 @@ function credentialMessage({ id, provider, storage, metadata, attributes }: Refr
 const credentialSecrets = ({ storage, metadata, attributes }: RefreshRequest<object>) =>
   secretsOf(storage, metadata, attributes);
 
-const nonEmpty = (map: JsonObject) => (Object.keys(map).length > 0 ? map : undefined);
+export const OPTIONAL_METHODS = ["startLogin", "pollLogin", "refresh"] as const;
 
-export function remoteAuth(identifier: string, ask: Ask): AuthProvider<object> {
-  return {
+export function remoteAuth(identifier: string, lacks: readonly string[], ask: Ask): AuthProvider<object> {
+  const auth: AuthProvider<object> = {
     identifier,
 
     parse: ({ json, ...request }, host) =>
@@ -82,6 +82,8 @@ export function remoteAuth(identifier: string, ask: Ask): AuthProvider<object> {
         return defined({ storage, metadata, expiresAt, nextRefreshAfter });
       }),
   };
+  for (const name of OPTIONAL_METHODS) if (lacks.includes(name)) delete auth[name];
+  return auth;
 }
 
 /** Go writes an empty value for whatever it does not know. */

@@ -1,10 +1,10 @@
 import type { JsonObject } from "../core/json.js";
 import { stringifyExact } from "../core/json-text.js";
-import { filterKeys, type JsonDraft } from "../core/json-values.js";
+import { defined, filterKeys, type JsonDraft } from "../core/json-values.js";
 import { readTime, toDate, toIso } from "../core/time.js";
 import type { AuthData } from "../plugin/auth-types.js";
 import { applyDelta, type Delta, type Mutable } from "../plugin/delta.js";
-import { type HostFields, loginFileName } from "../plugin/file.js";
+import { defaultId, groupByGrant, type HostFields, loginFileName, numberedName } from "../plugin/file.js";
 import { EXTRAS_KEY, withExtras } from "./extras.js";
 import type { Message } from "./rpc.js";
 
@@ -20,14 +20,21 @@ export interface Occasion {
   readonly now: number;
 }
 
+/** A time for the metadata. That overwrites the storage's key of the same name, so it keeps a number a number. */
+function spelledLike(stored: unknown, ms: number): string | number {
+  if (typeof stored !== "number")
+    return /^\d{4}-.*T.*Z$/.test(String(stored)) && readTime(stored) === ms ? String(stored) : toIso(ms);
+  return readTime(stored) === stored ? ms : Math.floor(ms / 1000);
+}
+
 /** Says when to refresh in the only way that Go's host obeys. `since` is when the token was issued. */
 function publishSchedule(
-  metadata: JsonDraft,
+  { storage, metadata }: { storage: JsonObject; metadata: JsonDraft },
   expiresAt: number | undefined,
   next: number | undefined,
   since: number | undefined,
 ): void {
-  if (expiresAt !== undefined) metadata.expired = toIso(expiresAt);
+  if (expiresAt !== undefined) metadata.expired = spelledLike(storage.expired, expiresAt);
   if (since === undefined || (expiresAt === undefined && next === undefined)) return;
   // Go also refreshes whenever the expiry is one interval away, so more than half a lifetime would loop.
   const interval = Math.min(
@@ -35,7 +42,7 @@ function publishSchedule(
     ((expiresAt ?? Number.POSITIVE_INFINITY) - since) / 2,
   );
   metadata.refresh_interval_seconds = Math.max(1, Math.floor(interval / 1000));
-  metadata.last_refresh = toIso(since);
+  metadata.last_refresh = spelledLike(storage.last_refresh, since);
 }
 
 function toWire(
@@ -54,7 +61,7 @@ function toWire(
     ...filterKeys(storage, (key) => Object.hasOwn(auth.metadata ?? {}, key)),
   };
   publishSchedule(
-    metadata,
+    { storage, metadata },
     expiresAt?.getTime(),
     auth.nextRefreshAfter?.getTime(),
     occasion.canRefresh ? since : undefined,
@@ -86,7 +93,7 @@ export function parseReply(
     const unclaimed = filterKeys(json, (key) => key !== "type" && !Object.hasOwn(auth.storage, key));
     const complete: AuthData = {
       ...auth,
-      id: auth.id ?? (records.length > 1 ? `${file.name}#${index + 1}` : undefined),
+      id: auth.id ?? (records.length > 1 ? defaultId(file.name, index, records.length) : undefined),
       fileName: file.name || auth.fileName,
       prefix: fields.prefix ?? auth.prefix,
       proxyUrl: fields.proxyUrl ?? auth.proxyUrl,
@@ -112,14 +119,21 @@ export function loginReply(
   records: readonly AuthData[],
   occasion: Occasion,
 ): Message<"AuthLoginPollResponse"> {
-  const all = records.map((auth) => {
-    const named = { ...auth, fileName: loginFileName(occasion.provider, auth.fileName ?? auth.id) };
-    return toWire(
-      named,
-      filterKeys(auth.storage, (key) => !NOT_INHERITED.test(key)),
-      occasion,
-      occasion.now,
-    );
+  const taken = new Set<string>();
+  const all = groupByGrant(records).flatMap((group) => {
+    const wanted = loginFileName(occasion.provider, group[0].fileName ?? group[0].id);
+    // Go would write each record over the last.
+    let fileName = wanted;
+    for (let attempt = 2; taken.has(fileName); attempt++) fileName = numberedName(wanted, attempt);
+    taken.add(fileName);
+    return group.map((auth) => {
+      // Go saves neither Prefix nor ProxyURL.
+      const added = {
+        ...defined({ prefix: auth.prefix, proxy_url: auth.proxyUrl }),
+        ...filterKeys(auth.storage, (key) => !NOT_INHERITED.test(key)),
+      };
+      return toWire({ ...auth, fileName }, added, occasion, occasion.now);
+    });
   });
   return { status: "success", ...asRecords(all) };
 }
@@ -139,10 +153,12 @@ export function updatedAuth(
       metadata.expired === before.metadata.expired;
     // The old token's expiry would make the new one due again at once.
     const horizon = refreshedAt + 1000 * (Number(metadata.refresh_interval_seconds) || 0);
-    if (isKept && !(Date.parse(String(metadata.expired)) > horizon)) metadata.expired = undefined;
+    if (isKept && !((readTime(metadata.expired) ?? 0) > horizon)) metadata.expired = undefined;
     if (metadata.last_refresh !== undefined && delta.storage.last_refresh === undefined)
-      metadata.last_refresh = toIso(refreshedAt);
-    publishSchedule(metadata, delta.expiresAt, delta.nextRefreshAfter, refreshedAt);
+      metadata.last_refresh = spelledLike(metadata.last_refresh, refreshedAt);
+    // An overdue file was given the shortest interval, which must not outlive its first refresh.
+    if (metadata.refresh_interval_seconds === 1) metadata.refresh_interval_seconds = 3600;
+    publishSchedule({ storage, metadata }, delta.expiresAt, delta.nextRefreshAfter, refreshedAt);
   }
   return {
     provider: request.provider,

@@ -4,6 +4,7 @@ import { isPluginKitError, PluginKitError } from "../core/error.js";
 import { parseShallowJson } from "../core/json-text.js";
 import { own } from "../core/json-values.js";
 import { failureCode } from "../core/network.js";
+import { MAX_LINE } from "../core/scrub.js";
 import type { Codec, ValueOf, WireOf } from "./codec.js";
 import { MESSAGES, METHODS } from "./messages.js";
 
@@ -71,7 +72,7 @@ function failure(thrown: unknown): string {
   if (code === "revoked")
     return encodeMessage("Envelope", { ok: false, error: { code, message: error.message, httpStatus: 401 } });
   // Go's host takes these two phrases to mean that the grant is dead.
-  const message = error.message.replace(/(?<=status )401|401(?= unauthorized)/gi, "(401)");
+  const message = error.message.slice(0, MAX_LINE).replace(/(?<=status )401|401(?= unauthorized)/gi, "(401)");
   return encodeMessage("Envelope", {
     ok: false,
     error: { code, message, retryable: code === "transient", retryAfterMs },

@@ -132,6 +132,9 @@ test("a claim with no storage is broken, and two files that want one id both loa
     ["same", "a.json"],
   ]);
   expect(host.report.broken[0].reason).toContain("auth.storage: is missing");
+  await host.remove("same");
+  await host.update("b.json", { label: "B" });
+  expect(host.list().map(({ id }) => id)).toEqual(["b.json"]);
 });
 
 test("importFile replaces one account's secrets, and refuses everything else", async () => {

@@ -80,8 +80,23 @@ test("a second login to an account replaces its secrets, under any name, and kee
   expect(host.list()).toMatchObject([{ label: "Mine" }]);
 });
 
+test("a second login keeps the operator's keys that only sound secret", async () => {
+  const mine = {
+    max_tokens: 4096,
+    session_affinity: true,
+    routing_key: "blue",
+    region_code: "eu",
+    token_url: "https://acme.test/t",
+  };
+  const { logIn, read } = await withLogin({ files: { "a.json": acmeFile(mine) } });
+  await logIn({ fileName: "a.json", storage: acmeFile({}, 1) });
+  expect(await read()).toMatchObject({ ...mine, access_token: "at-1" });
+});
+
 test.each([
   ["another organisation", acmeFile({ email: "a@acme.test", org_id: "one" })],
+  ["an account named in a nested key", acmeFile({ email: "a@acme.test", tokens: { org_id: "one" } })],
+  ["an account named in other words", acmeFile({ account: "b@acme.test" })],
   ["another provider", { type: "codex" }],
   ["a broken file", "{"],
 ])("a login never replaces %s, and finds its own file again", async (_, file) => {
@@ -101,7 +116,7 @@ test("records share a file only when they share a grant, and no name leads out o
     attributes: { path: "/etc/x.json" },
   });
   await logIn([record("p", 0), record("q", 0), record("r", 5)]);
-  expect(await disk.list()).toEqual(["_._x.json", "_._x-2.json"]);
+  expect(await disk.list()).toEqual(Array(2).fill(expect.stringMatching(/^_\._x-[\w-]+\.json$/)));
   const restarted = await another();
   const all = await Promise.all(["p", "q", "r"].map((id) => restarted.refresh(id)));
   expect(all.map(({ storage }) => storage.project + storage.access_token)).toEqual([

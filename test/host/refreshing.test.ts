@@ -1,4 +1,5 @@
 import { authError, buildManifest, toRegistryModels } from "provider-plugin-kit";
+import { deviceCodeProvider } from "provider-plugin-kit/providers";
 import { describe, expect, test, vi } from "vitest";
 import { entry } from "../support/entries.js";
 import { acmeFile, fail, HOUR, parseAcme, setUp } from "../support/hosts.js";
@@ -23,6 +24,15 @@ describe("races", () => {
     for (const from of [host, host, second])
       expect((await from.refresh("a.json", { rejected })).storage.access_token).toBe("at-1");
     expect(upstream.calls).toHaveLength(1);
+  });
+
+  test("a storm of rejections does not hammer a failing upstream", async () => {
+    const { host, upstream } = await setUp();
+    const rejected = await host.get("a.json");
+    upstream.fault = fail(new Error("busy"));
+    for (let call = 0; call < 20; call++)
+      await expect(host.refresh("a.json", { rejected })).rejects.toThrow("busy");
+    expect(upstream.calls).toHaveLength(2);
   });
 
   test("a borrowed file is read, and never refreshed or written", async () => {
@@ -268,6 +278,59 @@ describe("no lost edit", () => {
     world.upstream.hold.open();
     await running;
     expect(await world.read()).toEqual(expected);
+  });
+
+  test("an edit beside a nested token survives, and so do the token and the keys that the plugin does not read", async () => {
+    const held = gate();
+    const parse = ({ json }) => ({
+      handled: true,
+      auth: { storage: { tokens: { refresh_token: json.tokens.refresh_token, org: json.tokens.org } } },
+    });
+    const refresh = ({ storage }) =>
+      held.then(() => ({ storage: { tokens: { ...storage.tokens, refresh_token: "new" } } }));
+    const tokens = { refresh_token: "old", org: "a", unread: 1 };
+    const { host, edit, read } = await setUp({
+      files: { "a.json": { type: "acme", tokens } },
+      auth: { parse, refresh },
+    });
+    const running = host.refresh("a.json");
+    await new Promise(setImmediate);
+    await edit({ tokens: { ...tokens, org: "b" } });
+    await host.load();
+    held.open();
+    expect((await running).storage.tokens).toEqual({ refresh_token: "new", org: "b" });
+    expect((await read()).tokens).toEqual({ refresh_token: "new", org: "b", unread: 1 });
+  });
+
+  test.each([
+    [{ access_token: "a-0", refresh_token: "r-0" }, { access_token: "theirs" }],
+    [
+      { accessToken: "a-0", refreshToken: "r-0" },
+      { accessToken: "theirs", refreshToken: "their-r" },
+    ],
+  ])("a refresh of %j gives nothing to the account that takes over its file", async (first, second) => {
+    const held = gate();
+    const plugins = [
+      deviceCodeProvider({
+        identifier: "acme",
+        clientId: "id",
+        tokenUrl: "https://acme.test",
+        deviceAuthorizationUrl: "https://acme.test",
+      }),
+    ];
+    const transport = vi.fn(() => held);
+    const { host, disk } = await setUp({
+      files: { "a.json": { type: "acme", ...first } },
+      plugins,
+      transport,
+      maxStaleMs: HOUR,
+    });
+    const running = host.refresh("a.json");
+    await vi.waitUntil(() => transport.mock.calls.length);
+    await host.remove("a.json");
+    await host.importFile("a.json", JSON.stringify({ type: "acme", ...second }));
+    held.open(Response.json({ access_token: "mine", refresh_token: "mine-r" }));
+    expect(JSON.stringify([(await running).storage, await disk.read("a.json")])).not.toContain("mine");
   });
 
   test("get sees another process's edit or removal within maxStaleMs", async () => {

@@ -81,6 +81,14 @@ test.each([
   },
 );
 
+test("times that were set by a clock far ahead are not trusted once it is corrected", async () => {
+  const { host, clock, token } = await setUp();
+  clock.advance(365 * DAY);
+  await host.refreshDue();
+  clock.advance(-365 * DAY);
+  expect([await token(), await token()]).toEqual(["at-2", "at-2"]);
+});
+
 test("an expiry that is edited by hand wins over the remembered one", async () => {
   const { host, edit, clock, token } = await setUp();
   await host.refresh("a.json");

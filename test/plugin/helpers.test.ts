@@ -33,6 +33,16 @@ test("redactAuth keeps what an operator needs", () => {
   });
 });
 
+test("redactAuth finds a token with an odd name in a label, a proxy with no scheme, and a numeric password", () => {
+  const metadata = { proxy_url: "bob:CANARY@proxy:8080", password: 99887766 };
+  const copy = redactAuth({
+    storage: { odd: "CANARY-0123456789" },
+    label: "acme CANARY-0123456789",
+    metadata,
+  });
+  expect(JSON.stringify(copy)).not.toMatch(/CANARY|9988/);
+});
+
 test("the define helpers name what is missing", () => {
   const paths = (work) => thrown(work).issues.map(({ path }) => path);
   expect(paths(() => defineAuthProvider({ identifier: " ", startLogin() {} }))).toEqual([

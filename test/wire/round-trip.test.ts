@@ -17,6 +17,7 @@ test("records come through parse and login as the plugin returned them, alone or
         id: `id${index}`,
         provider: "acme",
         fileName: "a.json",
+        storage: { ...record.storage, refresh_token: "one grant" },
       }));
       const given = records.length === 1 ? records[0] : records;
       const { auth } = await behindWire(
@@ -118,11 +119,16 @@ test("a plugin reads its configuration, keeps the last good one, and shuts down 
 test.each([
   [authError("revoked", "gone"), { code: "revoked", message: "gone" }],
   [authError("transient", "busy", { retryAfterMs: 1500.5 }), { code: "transient", retryAfterMs: 1501 }],
+  [authError("transient", "busy", { retryAfterMs: 1e19 }), { retryAfterMs: Number.MAX_SAFE_INTEGER }],
   [new RangeError("bug"), { code: "transient", message: "bug" }],
   [null, { code: "transient" }],
 ])("a thrown %s keeps its meaning", async (error, expected) => {
   const { auth } = await behindWire(acmePlugin({ refresh: () => Promise.reject(error) }));
   await expect(auth.refresh(refreshRequest(), host)).rejects.toMatchObject(expected);
+});
+
+test("a method that the plugin lacks is absent behind the wire too", async () => {
+  expect(Object.keys((await behindWire(acmePlugin())).auth)).toEqual(["identifier", "parse"]);
 });
 
 test("a timeout is transient, and a later schema version is refused", async () => {

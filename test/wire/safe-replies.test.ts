@@ -82,6 +82,28 @@ describe("refresh", () => {
     );
   });
 
+  test("a mirror that Go has merged into the storage follows the token, but a token in another role does not", async () => {
+    const merged = {
+      accessToken: "old",
+      access_token: "old",
+      nested: { copy: "old" },
+      expired: 1,
+      refresh_interval_seconds: 1,
+    };
+    const sent = (more) => ({ StorageJSON: base64({ ...merged, ...more }), Metadata: merged });
+    const { Auth } = await refreshed(() => ({ storage: { accessToken: "new" } }), sent());
+    expect(goFile(Auth)).toMatchObject({
+      access_token: "new",
+      nested: { copy: "new" },
+      refresh_interval_seconds: 3600,
+    });
+    const both = await refreshed(
+      () => ({ accessToken: "new", expiresAt: new Date(4e12) }),
+      sent({ refresh_token: "old" }),
+    );
+    expect(goFile(both.Auth)).toMatchObject({ accessToken: "new", refresh_token: "old", expired: 4e9 });
+  });
+
   test("only a dead grant looks dead to Go", async () => {
     const failure = async (error) =>
       (await asGoHost(acmePlugin({ refresh: () => Promise.reject(error) }))("auth.refresh", request)).error;
@@ -124,10 +146,32 @@ describe("login", () => {
   const go = (pollLogin, startLogin = () => {}) => asGoHost(acmePlugin({ startLogin, pollLogin }));
 
   test("repeats the keys that Go would take from an older file, under a safe file name", async () => {
-    const auth = { storage: { access_token: "a", apiKey: "k" }, fileName: "../x" };
+    const auth = { storage: { access_token: "a", apiKey: "k" }, fileName: "../x", proxyUrl: "http://p.test" };
     const { Auth } = (await go(() => ({ status: "success", auth }))("auth.login.poll")).result;
-    expect(Auth).toMatchObject({ Provider: "acme", FileName: "_._x.json", Metadata: { apiKey: "k" } });
+    expect(Auth).toMatchObject({
+      Provider: "acme",
+      FileName: expect.stringMatching(/^_\._x-\w+\.json$/),
+      Metadata: { apiKey: "k", proxy_url: "http://p.test" },
+    });
     expect(Auth.Metadata).not.toHaveProperty("access_token");
+  });
+
+  test("no two grants get one file, and one grant gets no second", async () => {
+    const records = [
+      ["张三", "1"],
+      ["李四", "2"],
+      ["a", "3"],
+      ["a", "4"],
+      [undefined, "5"],
+      [undefined, "5"],
+    ];
+    const auth = records.map(([fileName, refresh_token], n) => ({
+      id: `p${n}`,
+      fileName,
+      storage: { refresh_token },
+    }));
+    const { Auths } = (await go(() => ({ status: "success", auth }))("auth.login.poll")).result;
+    expect(new Set(Auths.map(({ FileName }) => FileName)).size).toBe(5);
   });
 
   test("a passing failure is pending, and overlapping polls make one call", async () => {
@@ -156,6 +200,7 @@ test("reconfigure works as a first call, and gives the whole registration", asyn
   const { result } = await asGoHost(acmePlugin())("plugin.reconfigure", { schema_version: 3 });
   expect(result).toEqual({
     schema_version: 1,
+    lacks: ["startLogin", "pollLogin", "refresh"],
     metadata: {
       Name: "acme-auth",
       Version: "1.0.0",

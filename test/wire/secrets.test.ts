@@ -51,6 +51,11 @@ test.each([
     '{"access_token":"CANARY-new"}',
   ],
   ["a cut-off reply", async (_, host) => (await fetched(host)).text(), '{"jwe":"CANARY-0123456789abcdef'],
+  [
+    "a reply that is not JSON",
+    async (_, host) => (await fetched(host)).text(),
+    "<Session>CANARY-0123456789abcdef</Session>",
+  ],
   ["a syntax error", async (_, host) => (await fetched(host)).json(), '{"a":CANARY-new}'],
 ])("a plugin that logs and throws %s leaks nothing", async (_, leak, reply = "{}") => {
   const output = await leaked(leak, reply);
@@ -61,14 +66,15 @@ test.each([
 test("an error's own words survive, on one line", async () => {
   const output = await leaked(
     async (_, host) => `${await (await fetched(host)).text()}\nHTTP 400`,
-    '{"error":{"code":"refresh_token_reused"}}',
+    '{"status":"PERMISSION_DENIED","code":"ExpiredTokenException","error":{"code":"refresh_token_reused"}}',
   );
+  expect(output).toMatch(/PERMISSION_DENIED.*ExpiredTokenException/);
   expect(output).toContain(String.raw`refresh_token_reused\"}}\\u000aHTTP 400`);
 });
 
 test("the client scrubs a plugin that was not built with this library", async () => {
   const client = createPluginClient(async (method, payload, options) => {
-    if (method !== "auth.refresh") return createPluginHandler(acmePlugin())(method, payload);
+    if (method !== "auth.refresh") return createPluginHandler(acmePlugin({ refresh() {} }))(method, payload);
     await client.handleHostCall(
       "host.log",
       JSON.stringify({ level: "WARNING", message: storage.access_token }),

@@ -1,0 +1,127 @@
+import { isObject } from "../core/checks.js";
+import type { JsonObject } from "../core/json.js";
+import { filterKeys, type JsonDraft, nonEmpty, own, put, sameJson } from "../core/json-values.js";
+import { eachString, isTokenLike } from "../core/secrets.js";
+import type { AuthData } from "../plugin/auth-types.js";
+import { applyDelta, type Delta, type Mutable } from "../plugin/delta.js";
+import { followRotation } from "../plugin/rotation.js";
+import { withHostKeys } from "./changes.js";
+import { type Change, documentOf } from "./document.js";
+import { couldBeSameAccount, stampOf } from "./identity.js";
+import { remembered, type Times } from "./schedule.js";
+import type { Claim, Snapshot } from "./snapshot.js";
+
+/** A three-way merge, leaf by leaf. Where both sides changed one leaf, `winner` keeps it. */
+function merge(base: unknown, other: unknown, winner: unknown): unknown {
+  if (sameJson(winner, base)) return other;
+  if (!isObject(base) || !isObject(other) || !isObject(winner)) return winner;
+  const merged: Record<string, unknown> = {};
+  for (const key in { ...winner, ...other }) {
+    const value = merge(own(base, key), own(other, key), own(winner, key));
+    if (value !== undefined) put(merged, key, value);
+  }
+  return merged;
+}
+
+/** The keys of `ours` as they stand after merging with whatever has changed in `theirs` since `base`. */
+function mergeKeys(base: JsonObject, ours: JsonObject, theirs: JsonObject): JsonDraft {
+  const merged: Record<string, unknown> = {};
+  for (const key in ours) put(merged, key, merge(own(base, key), ours[key], own(theirs, key)));
+  return merged as JsonDraft;
+}
+
+function stringsIn(
+  value: unknown,
+  isWanted: (text: string, isNamedSecret: boolean) => boolean = () => true,
+): Set<string> {
+  const strings = new Set<string>();
+  eachString(value, (text, isNamed) => text && isWanted(text, isNamed) && strings.add(text.trim()));
+  return strings;
+}
+
+/**
+ * Merges a delta that was worked out from `base` into a file's newest content. What someone else has
+ * changed since keeps their value. If they replaced all the tokens, the delta is for a grant that is
+ * gone, and the content is returned as it is.
+ */
+export function deltaChange(
+  { document: base, claim: { provider } }: Snapshot,
+  given: Mutable,
+  delta: Delta,
+  times: Times | undefined,
+): Change {
+  const inBase = stringsIn(base.json);
+  const spent = [...delta.successors.keys()].filter((token) => inBase.has(token));
+  const secrets = [...stringsIn(given.storage, (text, isNamed) => isNamed || isTokenLike(text))];
+  // An update that replaces no token, and comes from no refresh, is still true after a refresh.
+  const anchors = spent.length > 0 || !times ? spent : secrets.filter((token) => inBase.has(token));
+  // The file may hold more under a key than the plugin read from it.
+  const ours: JsonDraft = {};
+  for (const key in delta.storage) {
+    const [read, stored, next] = [own(given.storage, key), own(base.json, key), delta.storage[key]];
+    put(
+      ours,
+      key,
+      (isObject(read) && isObject(stored) ? merge(read, stored, next) : next) as JsonDraft[string],
+    );
+  }
+
+  return (latest) => {
+    if (!latest || (latest.fields.type ?? provider) !== provider) return latest;
+    const inLatest = stringsIn(latest.json);
+    const isHeld = (token: string) =>
+      inLatest.has(token) || inLatest.has(delta.successors.get(token) ?? token);
+    const isSame =
+      anchors.length > 0
+        ? anchors.some(isHeld)
+        : couldBeSameAccount({ storage: base.json }, { storage: latest.json });
+    if (!isSame) return latest;
+
+    // A plugin may read its storage from keys with other names, and those must not keep a spent token.
+    const others = followRotation(
+      filterKeys(latest.json, (key) => !Object.hasOwn(given.storage, key)),
+      delta.successors,
+    );
+    const isReplaced = (key: string) =>
+      !Object.hasOwn(base.json, key) &&
+      spent.includes(own(given.storage, key) as string) &&
+      !isHeld(given.storage[key] as string);
+    const merged = mergeKeys(
+      base.json,
+      filterKeys(ours, (key) => !isReplaced(key)),
+      latest.json,
+    );
+    const json = withHostKeys({ ...latest.json, ...others, ...merged }, { type: provider });
+    const { schedule, login, metadata, ...memory } = followRotation(latest.memory, delta.successors);
+    const isCurrent = schedule?.stamp === stampOf(latest.json);
+    return documentOf(json, {
+      ...memory,
+      schedule: times
+        ? remembered(times, json)
+        : schedule && { ...schedule, stamp: isCurrent ? stampOf(json) : schedule.stamp },
+      login: login?.map((record) => ({
+        ...record,
+        storage: nonEmpty(filterKeys(record.storage ?? {}, (key) => !Object.hasOwn(delta.storage, key))),
+      })),
+      metadata: nonEmpty({
+        ...metadata,
+        ...filterKeys(delta.metadata, (key, value) => !sameJson(value, own(json, key))),
+      }),
+    });
+  };
+}
+
+/** What `parse` would make of the file after that change, without having to ask. */
+export function deltaInClaim({ claim }: Snapshot, given: Mutable, delta: Delta, latest: Claim): Claim {
+  // Records that only the login knew of are laid over the one that was parsed.
+  const base = claim.parsed.length === 1 ? (claim.parsed[0] as AuthData).storage : given.storage;
+  const parsed = latest.parsed.map((record) => {
+    const storage = mergeKeys(base, delta.storage, record.storage);
+    const merged = applyDelta(
+      { storage: record.storage, metadata: record.metadata ?? {} },
+      { ...delta, storage },
+    );
+    return { ...record, ...merged, attributes: followRotation(record.attributes, delta.successors) };
+  });
+  return { ...latest, parsed };
+}
