@@ -80,7 +80,7 @@ export const object: Reader<Record<string, unknown>> = (value, at, key) =>
 
 export const array: Reader<readonly unknown[]> = (value, at, key) => {
   if (!Array.isArray(value)) return mismatch(value, at, key, "an array");
-  return value.length > MAX_ITEMS ? report(at, key, "too-large", `has over ${MAX_ITEMS} items`) : value;
+  return value.length > MAX_ITEMS ? report(at, key, "too-large", `is over ${MAX_ITEMS} items`) : value;
 };
 
 export const callable: Reader<(argument: unknown) => unknown> = (value, at, key) =>

@@ -2,7 +2,7 @@ import { eachString, isSecretName, REDACTED } from "./secrets.js";
 
 /** Where one call's secrets are. The lists only grow, and cost nothing until something is scrubbed. */
 export interface Secrets {
-  /** Values in which every string is secret. */
+  /** Values in which every string is secret, or functions that give them. */
   readonly all: unknown[];
   /** Values in which the strings under a secret's name are, and the passwords of URLs. */
   readonly named: unknown[];
@@ -76,7 +76,10 @@ function pieceIndex(secrets: Secrets) {
     else if (rest.length >= PIECE) add(rest);
   }
   function update(): void {
-    while (read.all < secrets.all.length) eachString(secrets.all[read.all++], (text) => addValue(text, true));
+    while (read.all < secrets.all.length) {
+      const value = secrets.all[read.all++];
+      eachString(typeof value === "function" ? value() : value, (text) => addValue(text, true));
+    }
     while (read.named < secrets.named.length) eachString(secrets.named[read.named++], addValue);
     while (read.texts < secrets.texts.length) {
       const text = secrets.texts[read.texts++] as string;

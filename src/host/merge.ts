@@ -4,7 +4,7 @@ import { filterKeys, type JsonDraft, nonEmpty, own, put, sameJson } from "../cor
 import { eachString, isTokenLike } from "../core/secrets.js";
 import type { AuthData } from "../plugin/auth-types.js";
 import { applyDelta, type Delta, type Mutable } from "../plugin/delta.js";
-import { followRotation } from "../plugin/rotation.js";
+import { followRotation, successorOf } from "../plugin/rotation.js";
 import { withHostKeys } from "./changes.js";
 import { type Change, documentOf } from "./document.js";
 import { couldBeSameAccount, stampOf } from "./identity.js";
@@ -51,7 +51,10 @@ export function deltaChange(
   times: Times | undefined,
 ): Change {
   const inBase = stringsIn(base.json);
-  const spent = [...delta.successors.keys()].filter((token) => inBase.has(token));
+  const spent = [...delta.successors.values()]
+    .flat()
+    .map(({ last }) => last)
+    .filter((token) => inBase.has(token));
   const secrets = [...stringsIn(given.storage, (text, isNamed) => isNamed || isTokenLike(text))];
   // An update that replaces no token, and comes from no refresh, is still true after a refresh.
   const anchors = spent.length > 0 || !times ? spent : secrets.filter((token) => inBase.has(token));
@@ -70,7 +73,7 @@ export function deltaChange(
     if (!latest || (latest.fields.type ?? provider) !== provider) return latest;
     const inLatest = stringsIn(latest.json);
     const isHeld = (token: string) =>
-      inLatest.has(token) || inLatest.has(delta.successors.get(token) ?? token);
+      inLatest.has(token) || inLatest.has(successorOf(delta.successors, token) ?? token);
     const isSame =
       anchors.length > 0
         ? anchors.some(isHeld)

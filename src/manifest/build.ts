@@ -1,4 +1,4 @@
-import { type Cursor, checked, type Key, MAX_ITEMS, mismatch, report } from "../core/checks.js";
+import { array, type Cursor, checked, type Key, mismatch, report } from "../core/checks.js";
 import type {
   CapabilityTag,
   Manifest,
@@ -17,11 +17,10 @@ export function registryKeys(registry: unknown, at: Cursor): Key[] | undefined {
   const isList = Array.isArray(registry);
   // A Map or a promise has no keys, and would pass for an empty registry.
   if (!isList && !/Object|Module/.test(Object.prototype.toString.call(registry))) {
-    return mismatch(registry, at, undefined, "a plain object or an array of providers");
+    return mismatch(registry, at, undefined, "a plain object or an array");
   }
-  const keys = isList ? registry : Object.keys(registry as object);
-  if (keys.length > MAX_ITEMS) return report(at, undefined, "too-large", `has over ${MAX_ITEMS} providers`);
-  return isList ? [...keys.keys()] : keys.sort();
+  const keys = array(isList ? registry : Object.keys(registry as object), at) as string[] | undefined;
+  return keys && (isList ? [...keys.keys()] : keys.sort());
 }
 
 export function readRegistry(registry: unknown, options: unknown, at: Cursor): Manifest {

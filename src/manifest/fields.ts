@@ -34,7 +34,16 @@ export function rawEntry(source: Record<string, unknown>): Raw<RegistryEntry> {
   let seen = 0;
   for (const key in source) {
     seen++;
-    if (raw[key] === null) raw[key] = source[key] ?? null;
+    const value = source[key] ?? null;
+    // Every entry has these, and a store by name is the quicker.
+    if (key === "id") raw.id = value;
+    else if (key === "format") raw.format = value;
+    else if (key === "executor") raw.executor = value;
+    else if (key === "authType") raw.authType = value;
+    else if (key === "authHeader") raw.authHeader = value;
+    else if (key === "baseUrl") raw.baseUrl = value;
+    else if (key === "models") raw.models = value;
+    else if (raw[key] === null) raw[key] = value;
   }
   // A field can hide from that loop as a class's getter, or on purpose, to keep a secret out of logs.
   if (source.constructor !== Object || seen !== Object.getOwnPropertyNames(source).length)

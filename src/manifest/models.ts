@@ -49,14 +49,17 @@ export function readModel(input: unknown, at: Cursor, caveats: string[]): Manife
 export function readModels(input: unknown, at: Cursor, caveats: string[]): readonly ManifestModel[] {
   const items = optional(array, input, at, "models") ?? [];
   const models = new Array<ManifestModel>(items.length);
-  const ids = new Set<string>();
+  // A short catalog is quicker to scan than to hash, and leaves less garbage.
+  const hashed = items.length > 40 && new Set<string>();
+  const ids = new Array<string>(items.length);
   let kept = 0;
   const step = at.path.push("models", 0) - 1;
   for (let index = 0; index < items.length; index++) {
     at.path[step] = index;
     const model = readModel(items[index], at, caveats);
     if (!model) continue;
-    if (ids.add(model.id).size > kept) models[kept++] = model;
+    ids[kept] = model.id;
+    if (hashed ? hashed.add(model.id).size > kept : ids.indexOf(model.id) === kept) models[kept++] = model;
     else report(at, undefined, "duplicate-model", `repeats ${quote(model.id)}, and is dropped`, "warning");
   }
   at.path.pop();

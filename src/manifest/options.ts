@@ -17,9 +17,8 @@ export interface Settings {
 const PUBLIC_QUERY_PARAMS = ["alt", "api-version", "beta", "filter", "version"];
 
 export function readOptions(input: unknown, { issues }: Cursor): Settings {
-  const at: Cursor = { path: ["options"], issues };
-  const inUsage: Cursor = { path: ["options", "usage"], issues };
-  const inSidecar: Cursor = { path: ["options", "sidecar"], issues };
+  const inside = (...path: string[]): Cursor => ({ path: ["options", ...path], issues });
+  const [at, inUsage, inSidecar] = [inside(), inside("usage"), inside("sidecar")];
   const options = optional(object, input, at) ?? {};
   const usage = optional(object, options.usage, inUsage) ?? {};
   const sidecar = optional(object, options.sidecar, inSidecar) ?? {};

@@ -40,18 +40,14 @@ export function readProvider(input: unknown, at: Cursor, settings: Settings): Ma
   const provider: { -readonly [K in keyof ManifestProvider]?: unknown } = alias
     ? { id, alias, format, executor, auth, endpoints, capabilities: null, passthroughModels }
     : { id, format, executor, auth, endpoints, capabilities: null, passthroughModels };
-  const {
-    defaultContextLength: context,
-    timeoutMs,
-    modelIdPrefix,
-    acceptedModelIdPrefixes: accepted,
-    unsupportedParams: params,
-  } = entry;
-  if (context !== null) provider.defaultContextLength = count(context, at, "defaultContextLength");
-  if (timeoutMs !== null) provider.timeoutMs = count(timeoutMs, at, "timeoutMs");
-  if (modelIdPrefix !== null) provider.modelIdPrefix = text(modelIdPrefix, at, "modelIdPrefix");
-  if (accepted !== null) provider.acceptedModelIdPrefixes = texts(accepted, at, "acceptedModelIdPrefixes");
-  if (params !== null) provider.unsupportedParams = texts(params, at, "unsupportedParams");
+  if (entry.defaultContextLength !== null)
+    provider.defaultContextLength = count(entry.defaultContextLength, at, "defaultContextLength");
+  if (entry.timeoutMs !== null) provider.timeoutMs = count(entry.timeoutMs, at, "timeoutMs");
+  if (entry.modelIdPrefix !== null) provider.modelIdPrefix = text(entry.modelIdPrefix, at, "modelIdPrefix");
+  if (entry.acceptedModelIdPrefixes !== null)
+    provider.acceptedModelIdPrefixes = texts(entry.acceptedModelIdPrefixes, at, "acceptedModelIdPrefixes");
+  if (entry.unsupportedParams !== null)
+    provider.unsupportedParams = texts(entry.unsupportedParams, at, "unsupportedParams");
   const modelCaveats: string[] = [];
   provider.models = readModels(entry.models, at, modelCaveats);
 
@@ -75,8 +71,7 @@ function hostReasons(entry: object, rules: Settings["rules"], at: Cursor): strin
       // Reported below without its message, which may quote the entry.
     }
     return (
-      report(at, undefined, "rule-failed", `options.sidecar.rules[${index}] threw or returned no string`) ??
-      []
+      report(at, undefined, "rule-failed", `options.sidecar.rules[${index}] gave no string, or threw`) ?? []
     );
   });
 }

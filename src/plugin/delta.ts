@@ -8,7 +8,7 @@ import { timeOf } from "../core/time.js";
 import { isHostKey } from "./file.js";
 import type { HostContext } from "./host-context.js";
 import { isUnredacted } from "./results.js";
-import { followRotation, type Rotation, succeed, successorsOf } from "./rotation.js";
+import { followRotation, type Rotation, type Successors, succeed, successorsOf } from "./rotation.js";
 
 /** The two parts of a credential that a refresh can change. */
 export interface Mutable {
@@ -18,8 +18,7 @@ export interface Mutable {
 
 /** What a refresh really changed. A key that the plugin only echoed is not here, so it overwrites no edit. */
 export interface Delta extends Mutable {
-  /** By spent token. */
-  readonly successors: ReadonlyMap<string, string>;
+  readonly successors: Successors;
   readonly expiresAt: number | undefined;
   readonly nextRefreshAfter: number | undefined;
   /** What was wrong with the result. The rest of it is kept, because it may hold the only live token. */

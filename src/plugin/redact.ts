@@ -11,12 +11,7 @@ const isPublicKey = (key: string) => /^(?:type|token_type|prefix|expired|last_re
 
 /** What must not be logged while a plugin works on this storage. The rest are searched by name. */
 export function secretsOf(storage: object, ...rest: unknown[]): Secrets {
-  // A getter, so that a call that logs nothing pays nothing.
-  const lazy = {
-    get storage() {
-      return filterKeys(storage as JsonObject, (key) => !isPublicKey(key));
-    },
-  };
+  const lazy = () => filterKeys(storage as JsonObject, (key) => !isPublicKey(key));
   return { all: [lazy], named: rest, texts: [] };
 }
 

@@ -39,22 +39,35 @@ export function succeed(key: string, last: unknown, next: unknown, rotations: Ro
   return next;
 }
 
-/** Each spent token's successor. One string may serve as both tokens, and is not spent while it still does as either. */
-export function successorsOf(rotations: readonly Rotation[], storage: JsonObject): Map<string, string> {
-  const successors = new Map<string, string>();
+/** The spent tokens, by their last characters: hashing a whole token would take longer than the merge. */
+export type Successors = ReadonlyMap<string, readonly Rotation[]>;
+
+const tailOf = (token: string) => token.slice(-12);
+
+export const successorOf = (successors: Successors, token: string): string | undefined =>
+  successors.get(tailOf(token))?.find(({ last }) => last === token)?.next;
+
+/** One string may serve as both tokens, and is not spent while it still does as either. */
+export function successorsOf(rotations: readonly Rotation[], storage: JsonObject): Successors {
+  const successors = new Map<string, Rotation[]>();
   if (rotations.length === 0) return successors;
-  const roles = [isRefreshToken, isAccessToken].map((is) => ({ is, held: tokensIn(storage, is) }));
-  for (const { key, last, next } of rotations) {
-    if (!roles.some(({ is, held }) => held.includes(last) && !is(key))) successors.set(last, next);
+  const [refresh, access] = [tokensIn(storage, isRefreshToken), tokensIn(storage, isAccessToken)];
+  for (const rotation of rotations) {
+    const { key, last } = rotation;
+    if ((!isRefreshToken(key) && refresh.includes(last)) || (!isAccessToken(key) && access.includes(last)))
+      continue;
+    if (!successors.get(tailOf(last))?.push(rotation)) successors.set(tailOf(last), [rotation]);
   }
   return successors;
 }
 
 /** A copy of `value` in which each spent token, alone or after a scheme such as `Bearer`, is its successor. */
-export function followRotation<T>(value: T, successors: ReadonlyMap<string, string>): T {
+export function followRotation<T>(value: T, successors: Successors): T {
   return cloneJson(value, (text) => {
     const start = text.indexOf(" ") + 1;
-    const next = successors.get(text) ?? (start > 0 ? successors.get(text.slice(start)) : undefined);
-    return next === undefined ? text : successors.has(text) ? next : text.slice(0, start) + next;
+    const afterScheme = start > 0 ? successorOf(successors, text.slice(start)) : undefined;
+    return afterScheme === undefined
+      ? (successorOf(successors, text) ?? text)
+      : text.slice(0, start) + afterScheme;
   });
 }

@@ -1,4 +1,5 @@
 export { checkManifest } from "./check-manifest.js";
-export { type AuthScenario, checkAuthProvider } from "./check-provider.js";
+export { checkAuthProvider } from "./check-provider.js";
 export { checkCredentialStore } from "./check-store.js";
 export { type FakeHost, type FakeHostOptions, fakeHost, type RecordedRequest } from "./fake-host.js";
+export type { AuthScenario } from "./trial.js";

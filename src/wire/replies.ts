@@ -22,6 +22,7 @@ export interface Occasion {
 
 /** A time for the metadata. That overwrites the storage's key of the same name, so it keeps a number a number. */
 function spelledLike(stored: unknown, ms: number): string | number {
+  if (stored === undefined) return toIso(ms);
   if (typeof stored !== "number")
     return /^\d{4}-.*T.*Z$/.test(String(stored)) && readTime(stored) === ms ? String(stored) : toIso(ms);
   return readTime(stored) === stored ? ms : Math.floor(ms / 1000);

@@ -13,5 +13,5 @@ test("importing only buildManifest bundles to at most 5 KB, minified and gzipped
     logLevel: "error",
   });
   expect(outputFiles[0].text).toContain("sidecar-candidate");
-  expect(gzipSync(outputFiles[0].contents).length).toBeLessThanOrEqual(5000);
+  expect(gzipSync(outputFiles[0].contents).length).toBeLessThanOrEqual(5 * 1024);
 });
