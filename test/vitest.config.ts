@@ -18,6 +18,7 @@ export default defineConfig({
     setupFiles: ["test/support/seed.ts"],
     testTimeout: 60_000,
     hookTimeout: 120_000,
+    onConsoleLog: (line) => !line.includes("oidc-provider"),
     typecheck: { enabled: true, include: ["test/**/*.test-d.ts"] },
   },
 });

@@ -1,9 +1,23 @@
-import { authError, defineAuthProvider, definePlugin } from "provider-plugin-kit";
+import { authError, defineAuthProvider, definePlugin, type HostContext } from "provider-plugin-kit";
 
 interface AcmeStorage {
   session_token: string;
   refresh_token: string;
   expired: string;
+}
+
+/** Trades a login's code, or a refresh token, for a new session. */
+async function newSession(proof: object, host: HostContext, refreshToken = "") {
+  const request = { method: "POST", body: JSON.stringify(proof), redirect: "manual" } as const;
+  const response = await host.fetch("https://auth.acme.example/renew", request);
+  if (response.status === 410) throw authError("revoked", "Acme has ended this session");
+  if (!response.ok) throw authError("transient", `Acme answered HTTP ${response.status}`);
+
+  // The proof is spent by now, so nothing from here on may throw.
+  const reply = (await response.json()) as { session_token: string; refresh_token?: string; ttl?: number };
+  const expiresAt = new Date(host.now() + (Number(reply.ttl) || 3600) * 1000);
+  const { session_token, refresh_token = refreshToken } = reply;
+  return { storage: { session_token, refresh_token, expired: expiresAt.toISOString() }, expiresAt };
 }
 
 export const auth = defineAuthProvider<AcmeStorage>({
@@ -25,21 +39,22 @@ export const auth = defineAuthProvider<AcmeStorage>({
     };
   },
 
-  async refresh({ storage }, host) {
-    const body = JSON.stringify({ refresh_token: storage.refresh_token });
-    const response = await host.fetch("https://auth.acme.example/renew", {
-      method: "POST",
-      body,
-      redirect: "manual",
-    });
-    if (response.status === 410) throw authError("revoked", "Acme has ended this session");
-    if (!response.ok) throw authError("transient", `Acme answered HTTP ${response.status}`);
-
-    const { session_token, refresh_token, ttl } = await response.json();
-    // The old token is spent by now, so nothing from here on may throw.
-    const expiresAt = new Date(host.now() + (Number(ttl) || 3600) * 1000);
-    return { storage: { session_token, refresh_token, expired: expiresAt.toISOString() }, expiresAt };
+  startLogin({ redirectUrl = "" }) {
+    const state = crypto.randomUUID();
+    const query = new URLSearchParams({ state, return_to: redirectUrl });
+    return { url: `https://auth.acme.example/login?${query}`, state, metadata: { redirectUrl } };
   },
+
+  async pollLogin({ metadata, callback }, host) {
+    if (!callback) return { status: "pending" };
+    if (!callback.code) return { status: "error", message: "The login was refused" };
+    return {
+      status: "success",
+      auth: await newSession({ code: callback.code, return_to: metadata.redirectUrl }, host),
+    };
+  },
+
+  refresh: ({ storage: { refresh_token } }, host) => newSession({ refresh_token }, host, refresh_token),
 });
 
 export const plugin = definePlugin({

@@ -29,14 +29,14 @@ export function defined<T extends object>(source: T): { [K in keyof T]: Exclude<
   return filterKeys(source as JsonObject, (_, value) => value !== undefined) as never;
 }
 
-/** A deep copy of JSON, with each string passed through `change`. */
-export function cloneJson<T>(value: T, change?: (text: string) => string): T {
+/** A deep copy of JSON, with each string passed through `change`, along with the nearest key above it. */
+export function cloneJson<T>(value: T, change?: (text: string, key: string) => string, key = ""): T {
   if (typeof value !== "object" || value === null)
-    return change && typeof value === "string" ? (change(value) as T) : value;
-  if (Array.isArray(value)) return value.map((item) => cloneJson(item, change)) as T;
+    return change && typeof value === "string" ? (change(value, key) as T) : value;
+  if (Array.isArray(value)) return value.map((item) => cloneJson(item, change, key)) as T;
   const copy = { ...value } as Record<string, unknown>;
-  for (const key in copy)
-    if (change || typeof copy[key] === "object") copy[key] = cloneJson(copy[key], change);
+  for (const name in copy)
+    if (change || typeof copy[name] === "object") copy[name] = cloneJson(copy[name], change, name);
   return copy as T;
 }
 
@@ -60,3 +60,7 @@ export function sameJson(a: unknown, b: unknown): boolean {
 /** The map, unless it has no keys. */
 export const nonEmpty = <T extends object>(map: T | undefined): T | undefined =>
   map && Object.keys(map).length > 0 ? map : undefined;
+
+/** Whether two values are both objects, or both arrays of one length, and so can be compared key by key. */
+export const isAlike = (a: unknown, b: unknown): a is Record<string, unknown> =>
+  Array.isArray(a) ? Array.isArray(b) && a.length === b.length : isObject(a) && isObject(b);

@@ -34,6 +34,6 @@ export const isRedacted = (leaf: unknown): boolean => typeof leaf === "string" &
 
 /** Whether a key names an account or its organisation, such as `email`, `orgId` or `chatgpt_account_id`. */
 export const isAccountName = (name: string): boolean =>
-  /(?:^|[-_])(?:e-?mail|account|org|organi[sz]ation|tenant|workspace|team|project|user|login|sub|subject)(?:[-_]?(?:id|uuid|name))?$/i.test(
+  /(?:^|(?<!last)[-_])(?:e-?mail|account|org|organi[sz]ation|tenant|workspace|team|project|user|login|sub|subject)(?:[-_]?(?:id|uuid|name|slug))?$/i.test(
     name.replace(/(?<=[a-z])(?=[A-Z])/g, "_"),
   );

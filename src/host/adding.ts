@@ -1,5 +1,6 @@
 import { checked, quote } from "../core/checks.js";
 import { PluginKitError } from "../core/error.js";
+import { inTurn, limiter } from "../core/limiter.js";
 import type { AuthData } from "../plugin/auth-types.js";
 import { groupByGrant, isFileName, loginFileName, numberedName } from "../plugin/file.js";
 import { jsonObject } from "../plugin/results.js";
@@ -15,7 +16,14 @@ import type { Claim } from "./snapshot.js";
 import type { CredentialSummary } from "./types.js";
 import { commit, save, withLock } from "./writing.js";
 
-/** Whether a name is free, or holds the same account. Call it under the lock. Rejects if the store fails. */
+/** The lock is shared within this host, so two additions to one name must also take turns. */
+function claimName<T>(runtime: Runtime, file: CredentialFile, work: () => Promise<T>): Promise<T> {
+  file.adder ??= limiter(1);
+  const { adder } = file;
+  return withLock(runtime, file, () => inTurn(adder(), work));
+}
+
+/** Whether a name is free, or holds the same account. Call it within `claimName`. Rejects if the store fails. */
 async function isAvailable(
   runtime: Runtime,
   file: CredentialFile,
@@ -57,7 +65,7 @@ export async function importFile(
     throw new PluginKitError("invalid-credential", `No plugin claims ${quote(name)}; check its "type"`);
 
   const file = writable(runtime, name);
-  return withLock(runtime, file, async () => {
+  return claimName(runtime, file, async () => {
     if (
       !(await isAvailable(runtime, file, claim.provider, {
         ...(claim.parsed[0] as AuthData),
@@ -114,7 +122,7 @@ async function saveGrant(
       if (taken.has(name) || runtime.options.borrowed?.(name)) continue;
       const file = fileNamed(runtime, name);
       if (
-        await withLock(
+        await claimName(
           runtime,
           file,
           async () => (await isAvailable(runtime, file, provider, first)) && put(file),

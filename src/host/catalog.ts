@@ -40,7 +40,11 @@ export function forgetIfIdle({ files }: Runtime, file: CredentialFile): void {
 
 export function slotOf(runtime: Runtime, id: string): Slot {
   const slot = runtime.slots.get(id);
-  if (!slot) throw new PluginKitError("not-found", `There is no credential ${quote(String(id))}`);
+  if (!slot)
+    throw new PluginKitError(
+      "not-found",
+      `There is no credential ${quote(String(id))}; load() finds new files`,
+    );
   return slot;
 }
 

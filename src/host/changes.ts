@@ -1,9 +1,11 @@
 import type { JsonObject } from "../core/json.js";
-import { defined, filterKeys, nonEmpty, own, sameJson } from "../core/json-values.js";
-import { isAccountName, isSecretName, isTokenLike } from "../core/secrets.js";
+import { defined, filterKeys, nonEmpty, own, sameJson, someLeaf } from "../core/json-values.js";
+import { isAccountName, isTokenLike } from "../core/secrets.js";
 import type { AuthData } from "../plugin/auth-types.js";
 import { hostKeyName, isHostKey } from "../plugin/file.js";
+import { tokensIn } from "../plugin/rotation.js";
 import { type Change, type Document, documentOf, type LoginRecord } from "./document.js";
+import { stringsIn } from "./identity.js";
 import { planned, remembered, timesIn } from "./schedule.js";
 import type { CredentialEdit } from "./types.js";
 
@@ -47,21 +49,23 @@ export function editChange(
   };
 }
 
-const NAMES_A_TOKEN = /token|cookie|jwt|^(?:api.?key|session(?:.?(?:id|key))?|access|refresh)$/i;
-const DESCRIBES_A_TOKEN = /^(?:expir|last.?refresh|timestamp$|token.?type$|verification.?uri|user.?code$)/i;
+const NAMES_A_TOKEN =
+  /(?:token|cookies?|jwt)$|^(?:tokens|api.?key|session(?:.?(?:id|key))?|access|refresh)$/i;
+const DESCRIBES_A_TOKEN =
+  /^(?:expir(?:e[ds]?|y|ation)(?:.?(?:at|in|on|date|time))?|last.?refresh|timestamp|token.?type|verification.?uri.*|user.?code)$/i;
 
 /** Puts new content in place of an account's old secrets, under whatever names, and keeps the operator's keys. */
 export function replaceChange(next: Document, oldStorage: JsonObject, override: JsonObject): Change {
+  // Storage may be the whole file, so only what looks like a token, or is named as one, is taken for the plugin's.
+  const oldTokens = new Set([
+    ...stringsIn(oldStorage, isTokenLike),
+    ...tokensIn(oldStorage, (key) => NAMES_A_TOKEN.test(key)),
+  ]);
   return (latest) => {
     const isSpent = (key: string, value: unknown) =>
       DESCRIBES_A_TOKEN.test(key) ||
-      ((typeof value === "string" || typeof value === "object") &&
-        isSecretName(key) &&
-        NAMES_A_TOKEN.test(key)) ||
-      (Object.hasOwn(oldStorage, key) &&
-        typeof value === "string" &&
-        isTokenLike(value) &&
-        !isAccountName(key));
+      (typeof value !== "number" && typeof value !== "boolean" && NAMES_A_TOKEN.test(key)) ||
+      (!isAccountName(key) && someLeaf(value, (leaf) => oldTokens.has(leaf as string)));
     const kept = filterKeys(latest?.json ?? {}, (key, value) => !isHostKey(key) && !isSpent(key, value));
     const { disabled, prefix, proxyUrl } = latest?.fields ?? {};
     const json = withHostKeys(

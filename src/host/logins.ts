@@ -2,6 +2,7 @@ import { checked, optional, quote, text } from "../core/checks.js";
 import { untilAborted, withDeadline } from "../core/deadline.js";
 import { PluginKitError } from "../core/error.js";
 import { cloneJson, defined } from "../core/json-values.js";
+import { notify } from "../core/options.js";
 import type { AuthProvider, PollLoginRequest } from "../plugin/auth-types.js";
 import { providerId } from "../plugin/define.js";
 import { secretsOf } from "../plugin/redact.js";
@@ -70,6 +71,10 @@ export function createLogins(runtime: Runtime): Logins {
     if (login.outcome || login.isGranted) return;
     if (result.status === "error") return end(login, result);
     if (result.status === "pending") {
+      // Nobody sees a pending message while waitForLogin runs, and it may be the plugin's own error.
+      if (result.message && result.message !== login.pace.message) {
+        notify(() => runtime.options.log?.info?.(`A login is pending: ${result.message}`, { provider }));
+      }
       // A callback that came during this poll is worth another at once.
       login.pace = {
         ...afterPending(login.pace, result, runtime.now()),

@@ -1,42 +1,36 @@
-import { isObject } from "../core/checks.js";
 import type { JsonObject } from "../core/json.js";
-import { filterKeys, type JsonDraft, nonEmpty, own, put, sameJson } from "../core/json-values.js";
-import { eachString, isTokenLike } from "../core/secrets.js";
+import { filterKeys, isAlike, type JsonDraft, nonEmpty, own, put, sameJson } from "../core/json-values.js";
 import type { AuthData } from "../plugin/auth-types.js";
 import { applyDelta, type Delta, type Mutable } from "../plugin/delta.js";
-import { followRotation, successorOf } from "../plugin/rotation.js";
+import { followRotation, isOfToken } from "../plugin/rotation.js";
 import { withHostKeys } from "./changes.js";
 import { type Change, documentOf } from "./document.js";
-import { couldBeSameAccount, stampOf } from "./identity.js";
+import { couldBeSameAccount, secretsIn, stampOf, stringsIn } from "./identity.js";
 import { remembered, type Times } from "./schedule.js";
 import type { Claim, Snapshot } from "./snapshot.js";
 
 /** A three-way merge, leaf by leaf. Where both sides changed one leaf, `winner` keeps it. */
 function merge(base: unknown, other: unknown, winner: unknown): unknown {
   if (sameJson(winner, base)) return other;
-  if (!isObject(base) || !isObject(other) || !isObject(winner)) return winner;
+  if (!isAlike(base, other) || !isAlike(base, winner)) return winner;
+  const [ours, theirs] = [other, winner] as [typeof base, typeof base];
   const merged: Record<string, unknown> = {};
-  for (const key in { ...winner, ...other }) {
-    const value = merge(own(base, key), own(other, key), own(winner, key));
+  for (const key in { ...theirs, ...ours }) {
+    const value = merge(own(base, key), own(ours, key), own(theirs, key));
     if (value !== undefined) put(merged, key, value);
   }
-  return merged;
+  return Array.isArray(base) ? Object.values(merged) : merged;
 }
 
 /** The keys of `ours` as they stand after merging with whatever has changed in `theirs` since `base`. */
-function mergeKeys(base: JsonObject, ours: JsonObject, theirs: JsonObject): JsonDraft {
+function mergeKeys(base: JsonObject, ours: JsonObject, theirs: JsonObject, { successors }: Delta): JsonDraft {
   const merged: Record<string, unknown> = {};
-  for (const key in ours) put(merged, key, merge(own(base, key), ours[key], own(theirs, key)));
+  for (const key in ours) {
+    const value = merge(own(base, key), ours[key], own(theirs, key));
+    // Where their value won, it may still hold a spent token.
+    put(merged, key, value === ours[key] ? value : followRotation(value, successors, key));
+  }
   return merged as JsonDraft;
-}
-
-function stringsIn(
-  value: unknown,
-  isWanted: (text: string, isNamedSecret: boolean) => boolean = () => true,
-): Set<string> {
-  const strings = new Set<string>();
-  eachString(value, (text, isNamed) => text && isWanted(text, isNamed) && strings.add(text.trim()));
-  return strings;
 }
 
 /**
@@ -51,29 +45,23 @@ export function deltaChange(
   times: Times | undefined,
 ): Change {
   const inBase = stringsIn(base.json);
-  const spent = [...delta.successors.values()]
-    .flat()
-    .map(({ last }) => last)
-    .filter((token) => inBase.has(token));
-  const secrets = [...stringsIn(given.storage, (text, isNamed) => isNamed || isTokenLike(text))];
+  const tokens = [...delta.successors.values()].flat().filter(isOfToken);
+  const nextOf = new Map(tokens.map(({ last, next }) => [last, next]));
+  const spent = [...nextOf.keys()].filter((token) => inBase.has(token));
+  const secrets = [...secretsIn(given.storage)];
   // An update that replaces no token, and comes from no refresh, is still true after a refresh.
   const anchors = spent.length > 0 || !times ? spent : secrets.filter((token) => inBase.has(token));
   // The file may hold more under a key than the plugin read from it.
   const ours: JsonDraft = {};
   for (const key in delta.storage) {
     const [read, stored, next] = [own(given.storage, key), own(base.json, key), delta.storage[key]];
-    put(
-      ours,
-      key,
-      (isObject(read) && isObject(stored) ? merge(read, stored, next) : next) as JsonDraft[string],
-    );
+    put(ours, key, (isAlike(read, stored) ? merge(read, stored, next) : next) as JsonDraft[string]);
   }
 
   return (latest) => {
     if (!latest || (latest.fields.type ?? provider) !== provider) return latest;
     const inLatest = stringsIn(latest.json);
-    const isHeld = (token: string) =>
-      inLatest.has(token) || inLatest.has(successorOf(delta.successors, token) ?? token);
+    const isHeld = (token: string) => inLatest.has(token) || inLatest.has(nextOf.get(token) ?? token);
     const isSame =
       anchors.length > 0
         ? anchors.some(isHeld)
@@ -93,6 +81,7 @@ export function deltaChange(
       base.json,
       filterKeys(ours, (key) => !isReplaced(key)),
       latest.json,
+      delta,
     );
     const json = withHostKeys({ ...latest.json, ...others, ...merged }, { type: provider });
     const { schedule, login, metadata, ...memory } = followRotation(latest.memory, delta.successors);
@@ -119,7 +108,7 @@ export function deltaInClaim({ claim }: Snapshot, given: Mutable, delta: Delta, 
   // Records that only the login knew of are laid over the one that was parsed.
   const base = claim.parsed.length === 1 ? (claim.parsed[0] as AuthData).storage : given.storage;
   const parsed = latest.parsed.map((record) => {
-    const storage = mergeKeys(base, delta.storage, record.storage);
+    const storage = mergeKeys(base, delta.storage, record.storage, delta);
     const merged = applyDelta(
       { storage: record.storage, metadata: record.metadata ?? {} },
       { ...delta, storage },

@@ -6,6 +6,7 @@ import type { Awaitable } from "../plugin/auth-types.js";
 import { type Facilities, type Guard, guard } from "../plugin/guard.js";
 import { publicConfig, secretsOf } from "../plugin/redact.js";
 import { readParseResult } from "../plugin/results.js";
+import { isRefreshToken, tokensIn } from "../plugin/rotation.js";
 import type { Document } from "./document.js";
 import { asError, type Runtime } from "./runtime.js";
 import type { Claim } from "./snapshot.js";
@@ -37,7 +38,7 @@ function guardFor(
   const { transport, log, config = {} } = runtime.options;
   secrets.named.push(own, config.proxyUrl);
   const facilities: Facilities = {
-    send(request) {
+    async send(request) {
       const proxyUrl = proxyFor(runtime, own);
       return transport ? transport(request, proxyUrl ? { proxyUrl } : {}) : fetch(request);
     },
@@ -103,6 +104,16 @@ export async function claimOf(
         async ({ host }) => readParseResult(await auth.parse(request, host)),
         ms,
       );
+      if (
+        parsed &&
+        auth.refresh &&
+        new Set(parsed.flatMap(({ storage }) => tokensIn(storage, isRefreshToken).join() || [])).size > 1
+      ) {
+        throw new PluginKitError(
+          "invalid-credential",
+          "Its records have different refresh tokens, and a file has one schedule; give each a file",
+        );
+      }
       if (parsed) return { provider, auth, parsed };
     } catch (error) {
       failure ??= asError(error);

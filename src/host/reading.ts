@@ -91,7 +91,7 @@ export async function load(runtime: Runtime): Promise<LoadReport> {
   try {
     listed = await runtime.options.store.list();
   } catch (cause) {
-    throw storeError("list", "the store", cause);
+    throw storeError("list", undefined, cause);
   }
   const names = [...new Set([...listed.filter(isFileName), ...runtime.files.keys()])].sort();
   const files = names.map((name) => fileNamed(runtime, name));

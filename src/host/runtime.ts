@@ -52,6 +52,7 @@ export interface CredentialFile {
   checking?: Promise<void> | undefined;
   lock?: { users: number; acquired: Promise<Unlock> } | undefined;
   writer?: () => Turn;
+  adder?: () => Turn;
 }
 
 /** One credential id. */
@@ -96,6 +97,8 @@ export function createRuntime(options: AuthHostOptions): Runtime {
     if (store)
       for (const method of ["list", "read", "write", "remove", "withLock"])
         callable(store[method], inStore, method);
+    if (options && "fetch" in options)
+      report(at, "fetch", "misspelled-field", 'is not an option; did you mean "transport"?');
     for (const item of list(object, options?.plugins, at, "plugins") ?? []) {
       const plugin = ("identifier" in item || !("auth" in item || "models" in item)
         ? { auth: item }
@@ -136,9 +139,12 @@ export function track<T>(runtime: Runtime, work: Promise<T>): Promise<T> {
 }
 
 /** A store's own message may quote the text that it was given, so only its code is passed on. */
-export function storeError(action: string, name: string, cause: unknown): PluginKitError {
+export function storeError(action: string, name: string | undefined, cause: unknown): PluginKitError {
   if (isPluginKitError(cause) && cause.code === "invalid-credential") return cause;
-  return new PluginKitError("store-failed", `Could not ${action} ${quote(name)}: ${failureCode(cause)}`);
+  return new PluginKitError(
+    "store-failed",
+    `Could not ${action} ${name === undefined ? "the store" : quote(name)}: ${failureCode(cause)}`,
+  );
 }
 
 /** Whatever the host's own code throws is already its error. This is for a fault in it. */

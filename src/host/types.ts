@@ -56,7 +56,9 @@ export interface AuthHostOptions {
    * Sends plugins' requests. It must use `via.proxyUrl` when there is one, and obey the request's
    * `redirect` and `signal`. Without it the platform's `fetch` is used, and a proxy is an error.
    */
-  readonly transport?: ((request: Request, via: { proxyUrl?: string }) => Promise<Response>) | undefined;
+  readonly transport?:
+    | ((request: Request, via: { proxyUrl?: string }) => Response | Promise<Response>)
+    | undefined;
   /** The files that another program refreshes. They are read, and never refreshed or written. */
   readonly borrowed?: ((fileName: string) => boolean) | undefined;
   /** Gets the plugins' lines and the host's. By default nothing is logged. */

@@ -8,7 +8,7 @@ import { NEVER } from "./schedule.js";
 import { type Claim, snapshotOf } from "./snapshot.js";
 
 /** A change, and what it does to the plugin's records, so that saving never depends on the plugin. */
-export interface Update {
+interface Update {
   readonly change: Change;
   claim(last: Claim | undefined): Claim | undefined;
 }

@@ -4,6 +4,8 @@ import { readRegistry, registryKeys } from "./build.js";
 import { blankEntry, blankModel } from "./fields.js";
 import type { EntryOf, ManifestOptions, Registry, RegistryEntry } from "./registry-types.js";
 
+const AUTH_TYPES = ["apikey", "optional", "none", "oauth"];
+
 const loosely = (name: string) => name.toLowerCase().replace(/[\s_-]/g, "");
 
 function warnOfMisspellings(source: Record<string, unknown>, known: ReadonlyMap<string, string>, at: Cursor) {
@@ -27,6 +29,17 @@ function lint(registry: Record<Key, unknown>, issues: Issue[]): void {
       report(at, "id", "key-mismatch", "differs from the entry's key; the id is what counts", "warning");
     }
     warnOfMisspellings(entry, entryKeys, at);
+    const authType = AUTH_TYPES.find(
+      (type) => type !== entry.authType && type === loosely(String(entry.authType)),
+    );
+    if (authType)
+      report(
+        at,
+        "authType",
+        "misspelled-value",
+        `is not a known type; did you mean "${authType}"?`,
+        "warning",
+      );
     if (!Array.isArray(entry.models) || entry.models.length > MAX_ITEMS) continue;
     entry.models.forEach((model, index) => {
       if (isObject(model)) warnOfMisspellings(model, modelKeys, { path: [key, "models", index], issues });

@@ -1,6 +1,7 @@
 import { mkdir, readdir, rmdir, stat, unlink, utimes, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { idleTimer } from "../core/deadline.js";
 import { LOCK_WAIT_MS, lockTimeout } from "../host/store.js";
 import { ignoring, type Owners } from "./owner.js";
 
@@ -75,6 +76,8 @@ export async function withFolderLock<T>(folder: string, owners: Owners, work: ()
     return await work();
   } finally {
     clearInterval(heartbeat);
-    await leave(folder, name);
+    // An entry that stays behind names a live process, so nobody else would remove it.
+    const release = () => leave(folder, name).catch(() => void idleTimer(release, HEARTBEAT_MS));
+    await release();
   }
 }

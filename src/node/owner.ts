@@ -41,7 +41,7 @@ export async function ownersOnThisMachine(): Promise<Owners> {
         if ((error as NodeJS.ErrnoException).code === "ESRCH") return "dead";
       }
       const actual = await startOf(Number(pid));
-      return actual === "0" ? "unknown" : actual === start ? "alive" : "dead";
+      return actual === "0" || (actual && start === "0") ? "unknown" : actual === start ? "alive" : "dead";
     },
   };
 }

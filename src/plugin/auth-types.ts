@@ -138,6 +138,8 @@ export interface RefreshResult<S extends object = JsonObject> {
   readonly prefix?: never;
   readonly proxyUrl?: never;
   readonly disabled?: never;
+  /** Unlike the results of `parse` and `pollLogin`, this one is not wrapped. */
+  readonly auth?: never;
 }
 
 /** An upstream's credentials. `S` is the shape of their storage. */

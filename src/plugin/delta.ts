@@ -1,4 +1,4 @@
-import { type Cursor, isGiven, newCursor, object, optional, report } from "../core/checks.js";
+import { type Cursor, isGiven, isObject, newCursor, object, optional, report } from "../core/checks.js";
 import type { Issue } from "../core/error.js";
 import type { JsonObject, JsonValue } from "../core/json.js";
 import { toJson } from "../core/json-text.js";
@@ -61,7 +61,11 @@ function storageIn(result: Record<string, unknown>, before: JsonObject, at: Curs
 /** Works out what a refresh's result, or an `authUpdate`, changes in the credential that it was given. */
 export function deltaOf(before: Mutable, value: unknown): Delta {
   const at = newCursor();
-  const result = optional(object, value, at) ?? {};
+  let result = optional(object, value, at) ?? {};
+  if (isObject(result.auth)) {
+    report(at, "auth", "misplaced", "is not part of a refresh's result; what it holds was used", "warning");
+    result = { ...result.auth, ...result };
+  }
   const rotations: Rotation[] = [];
   const storage = changes(before.storage, storageIn(result, before.storage, at), at, "storage", rotations);
   const metadata = changes(before.metadata, result.metadata, at, "metadata", []);
@@ -77,7 +81,7 @@ export function deltaOf(before: Mutable, value: unknown): Delta {
   for (const key in successors.size > 0 ? before.storage : undefined) {
     const last = before.storage[key];
     if (Object.hasOwn(storage, key)) continue;
-    const next = followRotation(last, successors);
+    const next = followRotation(last, successors, key);
     if (!sameJson(last, next) && (typeof last !== "string" || isSecretName(key) || isTokenLike(last)))
       put(storage, key, next);
   }

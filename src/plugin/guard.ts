@@ -5,7 +5,7 @@ import { notify } from "../core/options.js";
 import { type Secrets, scrubber, scrubLine, scrubValue } from "../core/scrub.js";
 import { type HostConfig, type HostContext, type LogLevel, loggerOf } from "./host-context.js";
 
-export const MAX_BODY_BYTES = 16_777_216;
+const MAX_BODY_BYTES = 16_777_216;
 /** Token replies are small, so only the start of a body is searched for secrets. */
 const SEARCHED_BYTES = 262_144;
 

@@ -1,17 +1,16 @@
-import { isObject } from "../core/checks.js";
 import type { JsonObject } from "../core/json.js";
-import { cloneJson, own, put } from "../core/json-values.js";
+import { cloneJson, isAlike, own, put } from "../core/json-values.js";
 import { isSecretName, isTokenLike } from "../core/secrets.js";
 
-/** A token that a refresh replaced, and the key that held it. */
+/** A string that a refresh replaced, and the key that held it. */
 export interface Rotation {
   readonly key: string;
   readonly last: string;
   readonly next: string;
 }
 
-export const isRefreshToken = (key: string): boolean => /^refresh(?:.?token)?$/i.test(key);
-const isAccessToken = (key: string) => /^access(?:.?token)?$/i.test(key);
+export const isRefreshToken = (key: string): boolean => /refresh.?token$|^refresh$/i.test(key);
+export const isAccessToken = (key: string): boolean => /access.?token$|^access$/i.test(key);
 
 /** The non-blank strings, at any depth, whose key passes `isWanted`. */
 export function tokensIn(value: unknown, isWanted: (key: string) => boolean, found: string[] = []): string[] {
@@ -26,15 +25,15 @@ export function tokensIn(value: unknown, isWanted: (key: string) => boolean, fou
 
 /** `next`, with any refresh token that it would blank, at any depth, put back. Notes the tokens that it replaces. */
 export function succeed(key: string, last: unknown, next: unknown, rotations: Rotation[]): unknown {
-  if (isObject(last) && isObject(next)) {
+  if (isAlike(last, next)) {
+    const draft = next as Record<string, unknown>;
     for (const inner in last) {
-      const value = succeed(inner, last[inner], own(next, inner), rotations);
-      if (value !== undefined) put(next, inner, value);
+      const value = succeed(inner, last[inner], own(draft, inner), rotations);
+      if (value !== undefined) put(draft, inner, value);
     }
   } else if (typeof last === "string" && last !== "" && last !== next) {
     if (!next && isRefreshToken(key)) return last;
-    if (typeof next === "string" && (isTokenLike(last) || isSecretName(key)))
-      rotations.push({ key, last, next });
+    if (typeof next === "string") rotations.push({ key, last, next });
   }
   return next;
 }
@@ -44,8 +43,24 @@ export type Successors = ReadonlyMap<string, readonly Rotation[]>;
 
 const tailOf = (token: string) => token.slice(-12);
 
-export const successorOf = (successors: Successors, token: string): string | undefined =>
-  successors.get(tailOf(token))?.find(({ last }) => last === token)?.next;
+export const isOfToken = ({ key, last }: Rotation): boolean => isSecretName(key) || isTokenLike(last);
+
+/** Text that merely equals a replaced value is a copy of it only if one of the two is plainly a token. */
+function isCopyOf(rotation: Rotation, key: string): boolean {
+  return (
+    isSecretName(key) ||
+    (rotation.last.length > 2 && isOfToken(rotation) && !/^(?:id|label|prefix|type)$/i.test(key))
+  );
+}
+
+/** What replaces `token` where it stands under `key`. */
+function successorOf(successors: Successors, token: string, key: string): string | undefined {
+  const matches = successors
+    .get(tailOf(token))
+    ?.filter((rotation) => rotation.last === token && isCopyOf(rotation, key));
+  return (matches?.find((rotation) => isRefreshToken(rotation.key) === isRefreshToken(key)) ?? matches?.[0])
+    ?.next;
+}
 
 /** One string may serve as both tokens, and is not spent while it still does as either. */
 export function successorsOf(rotations: readonly Rotation[], storage: JsonObject): Successors {
@@ -62,12 +77,11 @@ export function successorsOf(rotations: readonly Rotation[], storage: JsonObject
 }
 
 /** A copy of `value` in which each spent token, alone or after a scheme such as `Bearer`, is its successor. */
-export function followRotation<T>(value: T, successors: Successors): T {
-  return cloneJson(value, (text) => {
-    const start = text.indexOf(" ") + 1;
-    const afterScheme = start > 0 ? successorOf(successors, text.slice(start)) : undefined;
-    return afterScheme === undefined
-      ? (successorOf(successors, text) ?? text)
-      : text.slice(0, start) + afterScheme;
-  });
+export function followRotation<T>(value: T, successors: Successors, key?: string): T {
+  const follow = (text: string, name: string) => {
+    const scheme = /^(?:Bearer|Basic|Token|Key) /i.exec(text)?.[0] ?? "";
+    const next = successorOf(successors, text.slice(scheme.length), name);
+    return next === undefined ? text : scheme + next;
+  };
+  return cloneJson(value, follow, key);
 }

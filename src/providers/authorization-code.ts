@@ -3,7 +3,7 @@ import { PluginKitError } from "../core/error.js";
 import type { AuthProvider, PollLoginRequest } from "../plugin/auth-types.js";
 import { defineAuthProvider } from "../plugin/define.js";
 import type { HostContext } from "../plugin/host-context.js";
-import { describeFailure, errorCode, isPassing, post, tokensIn, transientFailure } from "./endpoint.js";
+import { describeFailure, errorCode, grantedBy, isPassing, post, transientFailure } from "./endpoint.js";
 import { newState, type Polled, pacedPolls, slowerAfter } from "./logins.js";
 import { checkOptions, type OAuthOptions, secureUrl } from "./options.js";
 import { loginRecord, type OAuthStorage, tokenMethods } from "./tokens.js";
@@ -42,7 +42,7 @@ export function authorizationCodeProvider(
     };
     try {
       const reply = await post(options, options.tokenUrl, fields, host);
-      const tokens = tokensIn(reply);
+      const tokens = grantedBy(reply);
       if (tokens) return { status: "success", auth: await loginRecord(options, tokens, host) };
       return isPassing(reply)
         ? slowerAfter(transientFailure(reply), intervalMs)

@@ -3,11 +3,11 @@ import { defineAuthProvider } from "../plugin/define.js";
 import type { HostContext } from "../plugin/host-context.js";
 import {
   describeFailure,
+  grantedBy,
   isPassing,
   post,
   type Reply,
   secondsIn,
-  tokensIn,
   transientFailure,
 } from "./endpoint.js";
 import { newState, type Polled, pacedPolls, slowerAfter } from "./logins.js";
@@ -33,7 +33,7 @@ export function deviceCodeProvider(
   secureUrl(options.deviceAuthorizationUrl, "deviceAuthorizationUrl");
 
   async function classify(reply: Reply, intervalMs: number, host: HostContext): Promise<Polled> {
-    const tokens = tokensIn(reply);
+    const tokens = grantedBy(reply);
     if (tokens) return { status: "success", auth: await loginRecord(options, tokens, host) };
     if (reply.error === "authorization_pending") return { status: "pending" };
     if (reply.error === "slow_down") {

@@ -96,7 +96,7 @@ export async function post(
   }
 }
 
-export function tokensIn({ body }: Reply): TokenReply | undefined {
+export function grantedBy({ body }: Reply): TokenReply | undefined {
   return typeof body.access_token === "string" && body.access_token.trim() !== ""
     ? (body as TokenReply)
     : undefined;

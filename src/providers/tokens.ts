@@ -10,7 +10,7 @@ import type { AuthData, AuthProvider } from "../plugin/auth-types.js";
 import { authError, providerId } from "../plugin/define.js";
 import { loginFileName } from "../plugin/file.js";
 import type { HostContext } from "../plugin/host-context.js";
-import { describeFailure, post, secondsIn, tokensIn, transientFailure } from "./endpoint.js";
+import { describeFailure, grantedBy, post, secondsIn, transientFailure } from "./endpoint.js";
 import { field, isOfType, labelIn } from "./files.js";
 import { leadOf, type OAuthOptions, type TokenReply } from "./options.js";
 
@@ -185,7 +185,7 @@ export function tokenMethods(
         { grant_type: "refresh_token", refresh_token },
         host,
       );
-      const tokens = tokensIn(reply);
+      const tokens = grantedBy(reply);
       if (tokens) return fromReply(options, tokens, host.now(), true);
       throw DEAD_GRANT.test(reply.error ?? "")
         ? authError("revoked", describeFailure(reply))

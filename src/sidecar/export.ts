@@ -24,7 +24,7 @@ export interface SidecarExport<Config = object> {
 }
 
 /** A provider that some sidecar could serve, with its chat URL in parts. */
-export interface Candidate extends ReturnType<typeof splitUrl> {
+interface Candidate extends ReturnType<typeof splitUrl> {
   readonly provider: ManifestProvider;
   readonly name: string;
 }

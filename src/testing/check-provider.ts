@@ -8,7 +8,7 @@ import { providerId } from "../plugin/define.js";
 import { applyDelta, deltaOf } from "../plugin/delta.js";
 import type { HostContext } from "../plugin/host-context.js";
 import { readParseResult, readPollResult, readStartResult } from "../plugin/results.js";
-import { isRefreshToken, tokensIn } from "../plugin/rotation.js";
+import { isAccessToken, isRefreshToken, tokensIn } from "../plugin/rotation.js";
 import { type AuthScenario, call, mustWork, noteSecrets, type Trial } from "./trial.js";
 
 const MAX_POLLS = 20;
@@ -55,23 +55,32 @@ async function checkRefresh(trial: Trial, record: AuthData): Promise<void> {
     const delta = deltaOf(before, outcome.value);
     for (const { path, message } of delta.issues)
       report(trial.at, "refresh", "failed", `returned a bad result: ${path} ${message}`);
+    const { storage, metadata } = applyDelta(before, delta);
+    const access = tokensIn(trial.replies, isAccessToken).at(-1);
+    const stored = tokensIn(storage, isAccessToken);
+    if (trial.replies.length === 0) report(trial.at, "refresh", "no-request", "did not ask the upstream");
+    if (
+      access &&
+      !(stored.length > 0 ? stored.includes(access) : someLeaf(storage, (leaf) => leaf === access))
+    ) {
+      report(trial.at, "refresh", "dropped-token", "does not store the new access token");
+    }
+    if ((delta.expiresAt ?? trial.time) < trial.time)
+      report(trial.at, "refresh", "expired", "gives an expiresAt in the past; a Date takes milliseconds");
+    trial.said.push(["refresh", metadata]);
     const token = refreshTokensIn([before.storage, trial.replies]).at(-1);
     // The plain merge is what a host that is less careful than ours would store.
     const patch = Object.entries(outcome.value?.storage ?? {}).filter(([, value]) => value !== undefined);
     checkKept(trial, "refresh", token, { ...before.storage, ...Object.fromEntries(patch) });
-    await checkReadsBack(
-      trial,
-      "refresh",
-      { ...trial.scenario.file, ...applyDelta(before, delta).storage },
-      token,
-    );
+    await checkReadsBack(trial, "refresh", { ...trial.scenario.file, ...storage }, token);
   }
   for (const upstream of [
     () => new Response("Busy", { status: 503 }),
     () => Promise.reject(new TypeError("fetch failed")),
   ]) {
     const failed = await call(trial, "refresh", refreshing, upstream);
-    if ("error" in failed && isPluginKitError(failed.error) && failed.error.code === "revoked") {
+    if ("value" in failed) report(trial.at, "refresh", "false-success", "succeeds when the upstream is down");
+    else if (isPluginKitError(failed.error) && failed.error.code === "revoked") {
       report(
         trial.at,
         "refresh",
@@ -95,8 +104,8 @@ async function checkLogin(
   ];
   if (!first || !started) return;
   let { state, metadata = {}, intervalMs = 1000 } = started.value;
-  if (state === first.value.state || state.length < 16)
-    report(trial.at, "startLogin", "weak-state", "must give a new state of 16 characters or more each time");
+  if ([...state].filter((character, index) => character !== first.value.state[index]).length < 12)
+    report(trial.at, "startLogin", "weak-state", "must give a long random state each time");
   noteSecrets(trial, [metadata, callback]);
   trial.replies.length = 0;
   for (let poll = 0; poll < MAX_POLLS; poll++) {
@@ -122,9 +131,9 @@ async function checkLogin(
 }
 
 /**
- * Puts a provider through a credential's life, and lists what it gets wrong: claiming others' files,
- * dropping a refresh token, storing what it cannot parse, calling an outage a revocation, a guessable
- * state, bypassing `host.fetch`, or a secret in what it logs or throws. An issue's `path` is the method.
+ * Puts a provider through a credential's life, and lists what it gets wrong, such as claiming others' files,
+ * dropping a token, bypassing `host.fetch` or logging a secret. `docs/testing.md` has the whole list.
+ * An issue's `path` is the method.
  *
  * It replaces the global `fetch` while the provider runs, so run nothing else at the same time.
  */
@@ -166,7 +175,7 @@ export async function checkAuthProvider(
     eachString(said, (text) => {
       isLeak ||= [...trial.secrets].some((secret) => text.includes(secret));
     });
-    if (isLeak) report(trial.at, method, "leak", "put a secret in a log line or a message");
+    if (isLeak) report(trial.at, method, "leak", "put a secret in a log line, a message or the metadata");
   }
   return [...new Map(trial.at.issues.map((issue) => [issue.path + issue.code, issue])).values()];
 }

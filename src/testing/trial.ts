@@ -54,6 +54,14 @@ export async function call<T>(
   upstream = trial.scenario.fetch,
 ): Promise<{ value: T } | { error: unknown }> {
   const fetch = async (request: Request) => {
+    if (request.redirect === "follow" && request.body) {
+      report(
+        trial.at,
+        method,
+        "follows-redirect",
+        'would send its body on to wherever a redirect points; pass redirect: "manual"',
+      );
+    }
     const response = await upstream?.(request);
     if (!response) throw new Error("The scenario has no fetch");
     trial.replies.push(

@@ -5,7 +5,7 @@ import { defined, filterKeys } from "../core/json-values.js";
 /** The key of `Metadata` that carries what the Go types have no field for. */
 export const EXTRAS_KEY = "plugin_kit";
 
-export interface Extras {
+interface Extras {
   readonly userCode?: string | undefined;
   readonly intervalMs?: number | undefined;
   readonly callback?: { readonly code?: string | undefined; readonly error?: string | undefined } | undefined;

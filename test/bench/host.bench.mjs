@@ -50,19 +50,32 @@ async function bytesEach(folder, size) {
   return bytes;
 }
 
-async function* refreshing() {
+async function* singleCredential() {
   let issued = 0;
-  const transport = async (request) =>
-    request.text().then(() => Response.json({ ...tokens(++issued), expires_in: 3600 }));
+  const device = { device_code: "d", verification_uri: "https://acme.test" };
+  const transport = async (request) => {
+    await request.text();
+    return Response.json(request.url === URLS.tokenUrl ? { ...tokens(++issued), expires_in: 3600 } : device);
+  };
   const host = await loadedHost(memoryStore({ "a.json": fileText(0) }), { transport });
   const body = new URLSearchParams({ grant_type: "refresh_token", refresh_token: tokens(0).refresh_token });
-  yield compare({
-    path: "host `refresh`, in memory",
-    input: "a 1 KB credential",
-    against: "its request and reply alone",
-    ours: () => host.refresh("a.json"),
-    baseline: async () => (await transport(new Request(URLS.tokenUrl, { method: "POST", body }))).json(),
-  });
+  const input = "a 1 KB credential, in memory";
+  const baseline = async () => (await transport(new Request(URLS.tokenUrl, { method: "POST", body }))).json();
+  const exchange = { input, against: "one bare request and reply", baseline };
+  yield compare({ ...exchange, path: "host `refresh`", ours: () => host.refresh("a.json") });
+  async function logIn() {
+    const { credentials } = await host.waitForLogin((await host.startLogin("acme")).state);
+    await host.remove(credentials[0].id);
+  }
+  yield compare({ ...exchange, path: "device login, then `remove`", ours: logIn });
+  const text = fileText(0);
+  const rewrite = {
+    input,
+    against: "parsing and writing the JSON",
+    baseline: () => JSON.stringify(JSON.parse(text)),
+  };
+  yield compare({ ...rewrite, path: "`update`", ours: () => host.update("a.json", { prefix: "team" }) });
+  yield compare({ ...rewrite, path: "`importFile`", ours: () => host.importFile("b.json", text) });
 }
 
 export default async function* () {
@@ -100,8 +113,9 @@ export default async function* () {
       against: "a shallow copy of each file",
       baseline: () => Array.from(map.values(), (file) => ({ ...file })),
     };
-    yield compare({ ...copy, path: "`refreshDue`, nothing due", ours: () => host.refreshDue() });
-    yield compare({ ...copy, path: "`list`", ours: () => host.list() });
+    if (size === 10_000)
+      yield compare({ ...copy, path: "`refreshDue`, nothing due", ours: () => host.refreshDue() });
+    if (size === 10_000) yield compare({ ...copy, path: "`list`", ours: () => host.list() });
 
     const bytes = size >= 1000 && (await bytesEach(folder, size));
     if (size === 1000) bytesAtThousand = bytes;
@@ -115,5 +129,5 @@ export default async function* () {
       };
     rmSync(folder, { recursive: true });
   }
-  yield* refreshing();
+  yield* singleCredential();
 }

@@ -28,7 +28,7 @@ const refresh = ({ storage }) => ({
 });
 const handle = createPluginHandler({
   metadata: { name: "acme", version: "1", author: "acme", repository: "https://acme.test" },
-  auth: { identifier: "acme", parse: () => ({ handled: false }), refresh },
+  auth: { identifier: "acme", parse: ({ json }) => ({ handled: true, auth: { storage: json } }), refresh },
 });
 
 /** The same work with no checks, no scrubbing and no care for Go's merging. */
@@ -65,13 +65,22 @@ export default async function* () {
     });
   }
 
+  const file = JSON.stringify({ FileName: "acme.json", RawJSON: JSON.parse(typical).StorageJSON });
+  yield compare({
+    path: "`auth.parse`, handler",
+    input: "a 2 KB credential",
+    against: "the refresh unchecked",
+    ours: async () => written(await handle("auth.parse", file)),
+    baseline: async () => written(await unchecked(typical)),
+  });
+
   const { auth } = await createPluginClient(handle).register();
   const host = { fetch, log: console, signal: new AbortController().signal, config: {}, now: Date.now };
   const storage = JSON.parse(Buffer.from(JSON.parse(typical).StorageJSON, "base64").toString());
   yield compare({
     path: "`refresh`, client and handler",
     input: "a 2 KB credential",
-    against: "the handler's work unchecked",
+    against: "the refresh unchecked",
     ours: () =>
       auth.refresh({ id: "acme.json", provider: "acme", storage, metadata: {}, attributes: {} }, host),
     baseline: () => unchecked(typical),

@@ -137,6 +137,13 @@ test("a claim with no storage is broken, and two files that want one id both loa
   expect(host.list().map(({ id }) => id)).toEqual(["b.json"]);
 });
 
+test("a file whose records could not share a refresh is reported", async () => {
+  const parse = () => ({ handled: true, auth: [0, 1].map((n) => ({ storage: acmeFile({}, n) })) });
+  expect((await setUp({ auth: { parse } })).host.report.broken[0].reason).toContain(
+    "different refresh tokens",
+  );
+});
+
 test("importFile replaces one account's secrets, and refuses everything else", async () => {
   const { host, disk, broken, read } = await setUp({
     files: { "a.json": acmeFile({ email: "a@acme.test", prefix: "team", priority: 5 }), "x.json": "{" },
@@ -169,5 +176,6 @@ test("bad options are named", () => {
   expect(create({ plugins: [acmePlugin(), acmePlugin({ identifier: "ACME" }).auth] })).toContain(
     'identifier "acme"',
   );
+  expect(create({ fetch })).toContain("transport");
   expect(create({ concurrency: 0 })).toContain("concurrency");
 });

@@ -55,6 +55,7 @@ test("a second login to an account replaces its secrets, under any name, and kee
     type: "acme",
     email: "a@acme.test",
     accessToken: "old",
+    oauth: { refreshToken: "older" },
     expires_at: 1,
     disabled: true,
     prefix: "team",
@@ -82,7 +83,9 @@ test("a second login to an account replaces its secrets, under any name, and kee
 
 test("a second login keeps the operator's keys that only sound secret", async () => {
   const mine = {
-    max_tokens: 4096,
+    max_tokens: "4096",
+    token_limits: { daily: 5 },
+    expiry_note: "ask",
     session_affinity: true,
     routing_key: "blue",
     region_code: "eu",
@@ -97,6 +100,7 @@ test.each([
   ["another organisation", acmeFile({ email: "a@acme.test", org_id: "one" })],
   ["an account named in a nested key", acmeFile({ email: "a@acme.test", tokens: { org_id: "one" } })],
   ["an account named in other words", acmeFile({ account: "b@acme.test" })],
+  ["an account named in a list", acmeFile({ email: "a@acme.test", orgs: [{ id: "one" }] })],
   ["another provider", { type: "codex" }],
   ["a broken file", "{"],
 ])("a login never replaces %s, and finds its own file again", async (_, file) => {
@@ -105,6 +109,22 @@ test.each([
   for (const n of [1, 2])
     await logIn({ fileName: "a.json", storage: acmeFile({ email: "a@acme.test", org_id: "two" }, n) });
   expect([await disk.list(), await disk.read("a.json")]).toEqual([["a.json", "a-2.json"], before]);
+});
+
+test("two accounts that log in at once under one name get two files, and one account that has changed keeps its own", async () => {
+  const { host, disk, poll, logIn } = await withLogin();
+  poll.mockImplementation(({ state }) => ({
+    status: "success",
+    auth: { fileName: "a.json", label: "One", storage: acmeFile({ account_id: state, last_login: 1 }) },
+  }));
+  const logins = [await host.startLogin("acme"), await host.startLogin("acme")];
+  await Promise.all(logins.map(({ state }) => host.waitForLogin(state)));
+  await logIn({
+    fileName: "a.json",
+    label: "Renamed",
+    storage: acmeFile({ account_id: "s1", last_login: 2 }),
+  });
+  expect(await disk.list()).toEqual(["a.json", "a-2.json"]);
 });
 
 test("records share a file only when they share a grant, and no name leads out of the folder", async () => {

@@ -210,6 +210,47 @@ describe("no lost token", () => {
     expect(await disk.read("a.json")).not.toContain("at-0");
   });
 
+  test.each([
+    [
+      "in an array",
+      { list: [{ refresh_token: "old", n: 1 }] },
+      { storage: { list: [{ n: 2 }] } },
+      { list: [{ refresh_token: "old", n: 2 }] },
+    ],
+    [
+      "under a longer name",
+      { oauth_refresh_token: "old" },
+      { storage: { oauth_refresh_token: "" } },
+      { oauth_refresh_token: "old" },
+    ],
+    ["wrapped as a login's is", { token: "old" }, { auth: { storage: { token: "new" } } }, { token: "new" }],
+    [
+      "that equals an operator's text",
+      { token: "a", prefix: "a", note: "team a" },
+      { storage: { token: "new" } },
+      { token: "new", prefix: "a", note: "team a" },
+    ],
+  ])("a token %s ends up where it belongs, and nowhere else", async (_, file, result, expected) => {
+    const parse = ({ json: { prefix, note, ...storage } }) => ({ handled: true, auth: { storage } });
+    const { host, read } = await setUp({ files: { "a.json": file }, auth: { parse, refresh: () => result } });
+    await host.refresh("a.json");
+    expect(await read()).toMatchObject(expected);
+  });
+
+  test("tokens that a plugin lifts out of the file, under other names, are replaced where it reads them", async () => {
+    const parse = ({ json }) => ({
+      handled: true,
+      auth: { storage: { access_token: json.tokens.access_token, rt: json.tokens.refresh_token } },
+    });
+    const files = { "a.json": { tokens: { access_token: "at-1", refresh_token: "rt-1" } } };
+    const { host, read } = await setUp({
+      files,
+      auth: { parse, refresh: () => ({ storage: { access_token: "at-2", rt: "rt-2" } }) },
+    });
+    await host.refresh("a.json");
+    expect((await read()).tokens).toEqual({ access_token: "at-2", refresh_token: "rt-2" });
+  });
+
   test("a refresh cannot change the identity or the operator's fields, and its token is kept", async () => {
     const storage = {
       access_token: "b",
@@ -300,6 +341,21 @@ describe("no lost edit", () => {
     held.open();
     expect((await running).storage.tokens).toEqual({ refresh_token: "new", org: "b" });
     expect((await read()).tokens).toEqual({ refresh_token: "new", org: "b", unread: 1 });
+  });
+
+  test("a token in an array survives an edit that lengthens the array", async () => {
+    const held = gate();
+    const refresh = () => held.then(() => ({ storage: { list: [{ refresh_token: "new" }] } }));
+    const { host, edit, read } = await setUp({
+      files: { "a.json": { type: "acme", list: [{ refresh_token: "old" }] } },
+      auth: { refresh },
+    });
+    const running = host.refresh("a.json");
+    await new Promise(setImmediate);
+    await edit({ list: [{ refresh_token: "old" }, "mine"] });
+    held.open();
+    await running;
+    expect((await read()).list).toEqual([{ refresh_token: "new" }, "mine"]);
   });
 
   test.each([

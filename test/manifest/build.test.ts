@@ -281,9 +281,12 @@ describe("errors", () => {
   });
 
   test("a field in the wrong case is pointed out", () => {
-    const issues = checkRegistry({ acme: entry({ OAuth: {}, models: [{ id: "m", context_length: 1 }] }) });
+    const issues = checkRegistry({
+      acme: entry({ authType: "api_key", OAuth: {}, models: [{ id: "m", context_length: 1 }] }),
+    });
     expect(issues.map(({ message }) => message)).toEqual([
       'is ignored; did you mean "oauth"?',
+      'is not a known type; did you mean "apikey"?',
       'is ignored; did you mean "contextLength"?',
     ]);
   });

@@ -122,6 +122,30 @@ describe("checkAuthProvider", () => {
         }),
       },
     ],
+    ["refresh: no-request", { refresh: () => ({}) }],
+    [
+      "refresh: dropped-token",
+      afterRefresh(({ storage }) => ({ storage: { refresh_token: storage.refresh_token } })),
+    ],
+    ["refresh: false-success", { refresh: (request, host) => good.refresh(request, host).catch(() => ({})) }],
+    [
+      "refresh: expired",
+      afterRefresh((result) => ({ ...result, expiresAt: new Date(result.expiresAt / 1000) })),
+    ],
+    [
+      "refresh: leak",
+      afterRefresh((result) => ({ ...result, metadata: { note: result.storage.refresh_token } })),
+    ],
+    [
+      "refresh: follows-redirect",
+      {
+        refresh: (request, host) =>
+          good.refresh(request, {
+            ...host,
+            fetch: (url, init) => host.fetch(url, { ...init, redirect: "follow" }),
+          }),
+      },
+    ],
     ["pollLogin: failed", { pollLogin: () => ({ status: "pending" }) }],
   ])("finds %s", async (expected, fault) => {
     const real = fetch;
