@@ -31,7 +31,7 @@ const digits = (value: number, width = 2) =>
 
 /** RFC 3339 text. A time outside the years 0 to 9999, which a plugin may use for "never", is brought inside. */
 export function toIso(ms: number): string {
-  // toISOString takes four times as long, and a refresh writes several times.
+  // toISOString is slow, and one refresh reply writes several times.
   const date = new Date(Math.max(FIRST_TIME, Math.min(LAST_TIME, ms)));
   const day = `${digits(date.getUTCFullYear(), 4)}-${digits(date.getUTCMonth() + 1)}-${digits(date.getUTCDate())}`;
   const time = `${digits(date.getUTCHours())}:${digits(date.getUTCMinutes())}:${digits(date.getUTCSeconds())}`;

@@ -47,10 +47,10 @@ export function deltaChange(
   const inBase = stringsIn(base.json);
   const tokens = [...delta.successors.values()].flat().filter(isOfToken);
   const nextOf = new Map(tokens.map(({ last, next }) => [last, next]));
-  const spent = [...nextOf.keys()].filter((token) => inBase.has(token));
+  const spent = new Set([...nextOf.keys()].filter((token) => inBase.has(token)));
   const secrets = [...secretsIn(given.storage)];
   // An update that replaces no token, and comes from no refresh, is still true after a refresh.
-  const anchors = spent.length > 0 || !times ? spent : secrets.filter((token) => inBase.has(token));
+  const anchors = spent.size > 0 || !times ? [...spent] : secrets.filter((token) => inBase.has(token));
   // The file may hold more under a key than the plugin read from it.
   const ours: JsonDraft = {};
   for (const key in delta.storage) {
@@ -75,7 +75,7 @@ export function deltaChange(
     );
     const isReplaced = (key: string) =>
       !Object.hasOwn(base.json, key) &&
-      spent.includes(own(given.storage, key) as string) &&
+      spent.has(own(given.storage, key) as string) &&
       !isHeld(given.storage[key] as string);
     const merged = mergeKeys(
       base.json,

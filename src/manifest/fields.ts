@@ -1,7 +1,7 @@
 import type { RegistryEntry, RegistryModel } from "./registry-types.js";
 
 // A registry's objects come in hundreds of shapes, and asking each for every field that it might have
-// overflows the engine's caches. Walking the keys that it does have takes half the time.
+// overflows the engine's caches. Walking the keys that it does have avoids that.
 
 /** The known fields of `T`, not yet checked. An absent one is `null`. */
 export type Raw<T> = Record<keyof T, unknown>;
@@ -51,7 +51,7 @@ export function rawEntry(source: Record<string, unknown>): Raw<RegistryEntry> {
   return raw as Raw<RegistryEntry>;
 }
 
-/** Models are most of a build, so each store is by name: a computed key costs a third more in all. */
+/** Models are most of a build, so each store is by name: a computed key is slower. */
 export function rawModel(input: Record<string, unknown>): Raw<RegistryModel> {
   const source = input.constructor === Object ? input : byName(blankModel(), input);
   const raw = blankModel();

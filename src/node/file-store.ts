@@ -19,7 +19,7 @@ const ABANDONED_MS = 3_600_000;
 const broken = (cause: string) =>
   new PluginKitError("invalid-credential", `Invalid credential file: ${cause}`);
 
-// Plain descriptors, and no stat for a small file: this reads in half the time of fs/promises.
+// Plain descriptors, and no stat for a small file: fewer trips to the thread pool than fs/promises makes.
 const fs = {
   open: promisify(openFile),
   read: promisify(read),
