@@ -13,16 +13,19 @@ export function toText(bytes: Uint8Array): string | Uint8Array {
   }
 }
 
-/** Padded standard base64 of bytes, or of text as UTF-8. */
-export function toBase64(data: string | Uint8Array): string {
-  if (typeof data === "string" && ASCII.test(data)) return btoa(data);
+/** Bytes, or text as UTF-8, as a string with one character for each byte. */
+export function toBinary(data: string | Uint8Array): string {
+  if (typeof data === "string" && ASCII.test(data)) return data;
   const bytes = toBytes(data);
   let binary = "";
   for (let start = 0; start < bytes.length; start += CHUNK) {
     binary += String.fromCharCode.apply(null, bytes.subarray(start, start + CHUNK) as unknown as number[]);
   }
-  return btoa(binary);
+  return binary;
 }
+
+/** Padded standard base64 of bytes, or of text as UTF-8. */
+export const toBase64 = (data: string | Uint8Array): string => btoa(toBinary(data));
 
 /** Decodes padded standard base64, with any line breaks, as {@link toText} does. Other text gives `undefined`. */
 export function fromBase64(source: string): string | Uint8Array | undefined {

@@ -3,6 +3,9 @@ import { PluginKitError } from "./error.js";
 /** Timers fire at once when asked to wait any longer. */
 const MAX_DELAY_MS = 2 ** 31 - 1;
 
+export const startTimer = (work: () => void, ms: number): ReturnType<typeof setTimeout> =>
+  setTimeout(work, Math.min(ms, MAX_DELAY_MS));
+
 /** Settles as `work` does, or rejects with the signal's reason first. The work itself goes on. */
 export function untilAborted<T>(work: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
   if (!signal) return work;
@@ -39,7 +42,7 @@ export function withDeadline<T>(
     };
     const follow = () => stop(outer?.reason);
     const expire = () => stop(new PluginKitError("transient", `${what} timed out after ${ms} ms`));
-    const timer = setTimeout(expire, Math.min(ms, MAX_DELAY_MS));
+    const timer = startTimer(expire, ms);
     outer?.addEventListener("abort", follow);
     const run = async () => {
       try {
@@ -59,7 +62,7 @@ export const backoff = (failures: number, firstMs: number, maxMs: number, random
 
 /** A timer that does not keep the process alive, on runtimes where a timer would. */
 export function idleTimer(work: () => void, ms: number): ReturnType<typeof setTimeout> {
-  const timer = setTimeout(work, Math.min(ms, MAX_DELAY_MS));
+  const timer = startTimer(work, ms);
   timer.unref?.();
   return timer;
 }

@@ -41,13 +41,8 @@ export function parseShallowJson(
 export const MAX_CREDENTIAL_LENGTH = 8_388_608;
 
 /** Parses a credential file, or a plugin's storage. */
-export function parseCredential(
-  text: string,
-  at: Cursor,
-  key?: Key,
-  maxDepth = MAX_DEPTH,
-): JsonObject | undefined {
-  const value = parseShallowJson(text, MAX_CREDENTIAL_LENGTH, at, key, maxDepth);
+export function parseCredential(text: string, at: Cursor, key?: Key): JsonObject | undefined {
+  const value = parseShallowJson(text, MAX_CREDENTIAL_LENGTH, at, key);
   return value === undefined ? undefined : (object(value, at, key) as JsonObject | undefined);
 }
 

@@ -48,9 +48,11 @@ export function deltaChange(
   const tokens = [...delta.successors.values()].flat().filter(isOfToken);
   const nextOf = new Map(tokens.map(({ last, next }) => [last, next]));
   const spent = new Set([...nextOf.keys()].filter((token) => inBase.has(token)));
-  const secrets = [...secretsIn(given.storage)];
   // An update that replaces no token, and comes from no refresh, is still true after a refresh.
-  const anchors = spent.size > 0 || !times ? [...spent] : secrets.filter((token) => inBase.has(token));
+  const anchors =
+    spent.size > 0 || !times
+      ? [...spent]
+      : [...secretsIn(given.storage)].filter((token) => inBase.has(token));
   // The file may hold more under a key than the plugin read from it.
   const ours: JsonDraft = {};
   for (const key in delta.storage) {
@@ -85,12 +87,13 @@ export function deltaChange(
     );
     const json = withHostKeys({ ...latest.json, ...others, ...merged }, { type: provider });
     const { schedule, login, metadata, ...memory } = followRotation(latest.memory, delta.successors);
-    const isCurrent = schedule?.stamp === stampOf(latest.json);
     return documentOf(json, {
       ...memory,
       schedule: times
         ? remembered(times, json)
-        : schedule && { ...schedule, stamp: isCurrent ? stampOf(json) : schedule.stamp },
+        : schedule?.stamp === stampOf(latest.json)
+          ? { ...schedule, stamp: stampOf(json) }
+          : schedule,
       login: login?.map((record) => ({
         ...record,
         storage: nonEmpty(filterKeys(record.storage ?? {}, (key) => !Object.hasOwn(delta.storage, key))),

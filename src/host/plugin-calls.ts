@@ -1,8 +1,8 @@
 import { withDeadline } from "../core/deadline.js";
 import { PluginKitError } from "../core/error.js";
-import { cloneJson } from "../core/json-values.js";
 import type { Secrets } from "../core/scrub.js";
 import type { Awaitable } from "../plugin/auth-types.js";
+import { jsonForParse } from "../plugin/file.js";
 import { type Facilities, type Guard, guard } from "../plugin/guard.js";
 import { publicConfig, secretsOf } from "../plugin/redact.js";
 import { readParseResult } from "../plugin/results.js";
@@ -89,12 +89,7 @@ export async function claimOf(
   for (const provider of fields.type ? [fields.type] : runtime.providers.keys()) {
     const auth = runtime.providers.get(provider)?.auth;
     if (!auth) continue;
-    const request = {
-      provider,
-      path,
-      fileName,
-      json: cloneJson(fields.type ? { ...json, type: provider } : json),
-    };
+    const request = { provider, path, fileName, json: jsonForParse(json, fields) };
     const scope = { provider, proxyUrl: fields.proxyUrl, secrets: secretsOf(json) };
     try {
       const parsed = await callBriefly(

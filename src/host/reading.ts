@@ -4,20 +4,15 @@ import { isFileName } from "../plugin/file.js";
 import { fileNamed, forgetIfIdle, publish } from "./catalog.js";
 import { type Change, type Document, readDocument } from "./document.js";
 import { claimOf } from "./plugin-calls.js";
-import { asError, type CredentialFile, type Runtime, storeError } from "./runtime.js";
+import { asError, type CredentialFile, inStore, type Runtime } from "./runtime.js";
 import { type Snapshot, snapshotOf } from "./snapshot.js";
 import type { LoadReport } from "./types.js";
 
 /** What a read found. */
 type Presence = "claimed" | "unclaimed" | "missing";
 
-export async function readText({ options }: Runtime, name: string): Promise<string | undefined> {
-  try {
-    return (await options.store.read(name)) ?? undefined;
-  } catch (cause) {
-    throw storeError("read", name, cause);
-  }
-}
+export const readText = ({ options }: Runtime, name: string): Promise<string | undefined> =>
+  inStore("read", name, async () => (await options.store.read(name)) ?? undefined);
 
 export const applyAll = (changes: readonly Change[], document: Document | undefined): Document | undefined =>
   changes.reduce((latest, change) => change(latest), document);
@@ -87,12 +82,7 @@ export function check(runtime: Runtime, file: CredentialFile): Promise<void> {
 const READS_AT_ONCE = 32;
 
 export async function load(runtime: Runtime): Promise<LoadReport> {
-  let listed: string[];
-  try {
-    listed = await runtime.options.store.list();
-  } catch (cause) {
-    throw storeError("list", undefined, cause);
-  }
+  const listed = await inStore("list", undefined, () => runtime.options.store.list());
   const names = [...new Set([...listed.filter(isFileName), ...runtime.files.keys()])].sort();
   const files = names.map((name) => fileNamed(runtime, name));
   const turn = limiter(READS_AT_ONCE);

@@ -1,4 +1,4 @@
-import { withDeadline } from "../core/deadline.js";
+import { startTimer, withDeadline } from "../core/deadline.js";
 import { PluginKitError } from "../core/error.js";
 import { cloneJson } from "../core/json-values.js";
 import type { RefreshRequest } from "../plugin/auth-types.js";
@@ -118,14 +118,11 @@ function takeOff(runtime: Runtime, { id, file, snapshot }: Slot, reason: Reason)
       if (!isWanted) assertOpen(runtime);
       isStarted = true;
       // A hung refresh keeps its lock, but not its turn: the provider's other credentials carry on.
-      timer = setTimeout(
-        () => {
-          flight.lapse();
-          turn?.release();
-          answer();
-        },
-        Math.min(runtime.timeoutMs, 2 ** 31 - 1),
-      );
+      timer = startTimer(() => {
+        flight.lapse();
+        turn?.release();
+        answer();
+      }, runtime.timeoutMs);
       await withLock(runtime, file, underLock);
     } catch (thrown) {
       const error = asError(thrown);

@@ -92,11 +92,11 @@ export function createRuntime(options: AuthHostOptions): Runtime {
   const providers = new Map<string, { auth: AuthProvider<object>; turn: () => Turn }>();
   const models = new Map<string, ModelProvider<object>>();
   checked("invalid-argument", "host options", (at) => {
-    const inStore = { path: ["store"], issues: at.issues };
-    const store = object(options?.store, inStore);
+    const atStore = { path: ["store"], issues: at.issues };
+    const store = object(options?.store, atStore);
     if (store)
       for (const method of ["list", "read", "write", "remove", "withLock"])
-        callable(store[method], inStore, method);
+        callable(store[method], atStore, method);
     if (options && "fetch" in options)
       report(at, "fetch", "misspelled-field", 'is not an option; did you mean "transport"?');
     for (const item of list(object, options?.plugins, at, "plugins") ?? []) {
@@ -145,6 +145,19 @@ export function storeError(action: string, name: string | undefined, cause: unkn
     "store-failed",
     `Could not ${action} ${name === undefined ? "the store" : quote(name)}: ${failureCode(cause)}`,
   );
+}
+
+/** Runs one operation of the store, and rejects with its {@link storeError}. */
+export async function inStore<T>(
+  action: string,
+  name: string | undefined,
+  work: () => Promise<T>,
+): Promise<T> {
+  try {
+    return await work();
+  } catch (cause) {
+    throw storeError(action, name, cause);
+  }
 }
 
 /** Whatever the host's own code throws is already its error. This is for a fault in it. */

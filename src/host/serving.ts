@@ -1,5 +1,5 @@
 import { quote } from "../core/checks.js";
-import { untilAborted, withDeadline } from "../core/deadline.js";
+import { timeLeft, untilAborted, withDeadline } from "../core/deadline.js";
 import { PluginKitError } from "../core/error.js";
 import { changesAnything, deltaOf, warnOfIssues } from "../plugin/delta.js";
 import { discoverModels, type ModelInfo } from "../plugin/models.js";
@@ -27,7 +27,7 @@ function stored(slot: Slot): Promise<StoredCredential> {
 
 /** A clock that was set back makes the copy stale, too. */
 const isChecked = ({ maxStaleMs }: Runtime, { checkedAt }: CredentialFile, now: number) =>
-  now >= checkedAt && now - checkedAt < maxStaleMs;
+  timeLeft(checkedAt, maxStaleMs, now) > 0;
 
 const isExpired = ({ snapshot }: Slot, now: number) => (snapshot.expiresAt ?? NEVER) <= now;
 

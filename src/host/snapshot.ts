@@ -88,7 +88,7 @@ export function partsOf(
   { document }: Snapshot,
   record: CredentialRecord,
 ): Pick<CredentialRecord, "storage" | "metadata" | "attributes"> {
-  const storage = filterKeys(record.storage, () => true);
+  const storage = { ...record.storage };
   for (const key in storage) if (isHostKey(key) && key !== "type") storage[key] = own(document.json, key);
   const mirrored = filterKeys(storage, (key) => Object.hasOwn(record.metadata, key) && isSecretName(key));
   return cloneJson({

@@ -3,7 +3,15 @@ import { inTurn, limiter } from "../core/limiter.js";
 import { emit, forgetIfIdle, publish } from "./catalog.js";
 import { type Change, type Document, readDocument, writeDocument } from "./document.js";
 import { applyAll, readText, sync } from "./reading.js";
-import { asError, type CredentialFile, type Runtime, storeError, track, type Unlock } from "./runtime.js";
+import {
+  asError,
+  type CredentialFile,
+  inStore,
+  type Runtime,
+  storeError,
+  track,
+  type Unlock,
+} from "./runtime.js";
 import { NEVER } from "./schedule.js";
 import { type Claim, snapshotOf } from "./snapshot.js";
 
@@ -17,7 +25,7 @@ interface Update {
  * Takes the store's lock, or shares it if this host has it already. So an operator's edit need not
  * wait for a slow refresh: writes take turns, and each starts from the newest text.
  */
-export async function lock(runtime: Runtime, file: CredentialFile): Promise<Unlock> {
+async function lock(runtime: Runtime, file: CredentialFile): Promise<Unlock> {
   file.lock ??= {
     users: 0,
     acquired: new Promise((resolve, reject) => {
@@ -87,11 +95,8 @@ async function write(
     before === undefined ? undefined : readDocument(before),
   );
   const text = document && writeDocument(document, source ?? before);
-  try {
-    if (text !== undefined) await runtime.options.store.write(file.name, text);
-  } catch (cause) {
-    throw storeError("write", file.name, cause);
-  }
+  if (text !== undefined)
+    await inStore("write", file.name, () => runtime.options.store.write(file.name, text));
   file.pending.splice(0, changes.length);
   // If someone else changed the file, what the plugin would make of it is not known.
   file.text = before === known && known === file.text ? text : undefined;
@@ -183,11 +188,7 @@ export async function saveUnsaved(runtime: Runtime): Promise<void> {
 
 export function removeFile(runtime: Runtime, file: CredentialFile): Promise<void> {
   const remove = async () => {
-    try {
-      await runtime.options.store.remove(file.name);
-    } catch (cause) {
-      throw storeError("remove", file.name, cause);
-    }
+    await inStore("remove", file.name, () => runtime.options.store.remove(file.name));
     file.pending = [];
     file.text = undefined;
     adopt(runtime, file, undefined, undefined);

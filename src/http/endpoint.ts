@@ -1,4 +1,4 @@
-import { sha256, toBase64Url } from "../core/bytes.js";
+import { sha256, toBase64Url, toBytes } from "../core/bytes.js";
 import type { Manifest } from "../manifest/manifest-types.js";
 import { parseManifest } from "../manifest/parse.js";
 
@@ -35,7 +35,7 @@ const CACHE_CONTROL = "public, max-age=60";
 
 async function represent(manifest: Manifest) {
   // The check keeps a registry, passed by mistake, from being published with its secrets.
-  const body = new TextEncoder().encode(JSON.stringify(parseManifest(manifest)));
+  const body = toBytes(JSON.stringify(parseManifest(manifest)));
   return { body, length: String(body.length), etag: `"${toBase64Url(await sha256(body))}"` };
 }
 

@@ -1,6 +1,7 @@
 import { checksum, randomHex } from "../core/bytes.js";
 import { type Cursor, mismatch, optional, report, text } from "../core/checks.js";
 import type { JsonObject } from "../core/json.js";
+import { cloneJson } from "../core/json-values.js";
 import { isSecretName } from "../core/secrets.js";
 import type { AuthData } from "./auth-types.js";
 import { providerId } from "./define.js";
@@ -85,3 +86,7 @@ export function groupByGrant(records: readonly AuthData[]): [AuthData, ...AuthDa
   }
   return [...groups.values()];
 }
+
+/** A plugin's own copy of a file, with its `type` in the form that providers are compared in. */
+export const jsonForParse = (json: JsonObject, { type }: HostFields): JsonObject =>
+  cloneJson(type ? { ...json, type } : json);

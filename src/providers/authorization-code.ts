@@ -3,10 +3,10 @@ import { PluginKitError } from "../core/error.js";
 import type { AuthProvider, PollLoginRequest } from "../plugin/auth-types.js";
 import { defineAuthProvider } from "../plugin/define.js";
 import type { HostContext } from "../plugin/host-context.js";
-import { describeFailure, errorCode, grantedBy, isPassing, post, transientFailure } from "./endpoint.js";
-import { newState, type Polled, pacedPolls, slowerAfter } from "./logins.js";
+import { errorCode } from "./endpoint.js";
+import { newState, type Polled, pacedPolls, redeem } from "./logins.js";
 import { checkOptions, type OAuthOptions, secureUrl } from "./options.js";
-import { loginRecord, type OAuthStorage, tokenMethods } from "./tokens.js";
+import { type OAuthStorage, tokenMethods } from "./tokens.js";
 
 const LIFETIME_MS = 900_000;
 /** Between attempts to redeem a code, while the server is failing. */
@@ -24,7 +24,7 @@ export function authorizationCodeProvider(
   checkOptions(options);
   secureUrl(options.authorizationUrl, "authorizationUrl");
 
-  async function redeem(
+  async function finish(
     { metadata, callback }: PollLoginRequest,
     intervalMs: number,
     host: HostContext,
@@ -40,16 +40,7 @@ export function authorizationCodeProvider(
       redirect_uri: String(metadata.redirect_uri),
       code_verifier: String(metadata.code_verifier),
     };
-    try {
-      const reply = await post(options, options.tokenUrl, fields, host);
-      const tokens = grantedBy(reply);
-      if (tokens) return { status: "success", auth: await loginRecord(options, tokens, host) };
-      return isPassing(reply)
-        ? slowerAfter(transientFailure(reply), intervalMs)
-        : { status: "error", message: describeFailure(reply) };
-    } catch (error) {
-      return slowerAfter(error, intervalMs);
-    }
+    return redeem(options, fields, intervalMs, host);
   }
 
   return defineAuthProvider({
@@ -84,7 +75,7 @@ export function authorizationCodeProvider(
     },
 
     pollLogin: pacedPolls((request, intervalMs, host) =>
-      request.callback?.code || request.callback?.error ? redeem(request, intervalMs, host) : undefined,
+      request.callback?.code || request.callback?.error ? finish(request, intervalMs, host) : undefined,
     ),
   });
 }

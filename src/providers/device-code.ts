@@ -1,18 +1,9 @@
 import type { AuthProvider } from "../plugin/auth-types.js";
 import { defineAuthProvider } from "../plugin/define.js";
-import type { HostContext } from "../plugin/host-context.js";
-import {
-  describeFailure,
-  grantedBy,
-  isPassing,
-  post,
-  type Reply,
-  secondsIn,
-  transientFailure,
-} from "./endpoint.js";
-import { newState, type Polled, pacedPolls, slowerAfter } from "./logins.js";
+import { post, type Reply, secondsIn, transientFailure } from "./endpoint.js";
+import { newState, type Polled, pacedPolls, redeem } from "./logins.js";
 import { checkOptions, type OAuthOptions, secureUrl } from "./options.js";
-import { loginRecord, type OAuthStorage, tokenMethods } from "./tokens.js";
+import { type OAuthStorage, tokenMethods } from "./tokens.js";
 
 const GRANT_TYPE = "urn:ietf:params:oauth:grant-type:device_code";
 /** The default interval, and what `slow_down` adds to it. */
@@ -20,6 +11,13 @@ const STEP_MS = 5000;
 /** A server that asks for no pause at all still gets this one. */
 const ZERO_INTERVAL_MS = 1000;
 const LIFETIME_MS = 900_000;
+
+/** RFC 8628, section 3.5. */
+function stillWaiting({ error, body }: Reply, intervalMs: number): Polled | undefined {
+  if (error === "authorization_pending") return { status: "pending" };
+  if (error !== "slow_down") return undefined;
+  return { status: "pending", intervalMs: Math.max(intervalMs + STEP_MS, secondsIn(body.interval) ?? 0) };
+}
 
 /**
  * OAuth's device authorization grant (RFC 8628): the operator opens a URL on any device and types a code.
@@ -31,21 +29,6 @@ export function deviceCodeProvider(
 ): AuthProvider<OAuthStorage> {
   checkOptions(options);
   secureUrl(options.deviceAuthorizationUrl, "deviceAuthorizationUrl");
-
-  async function classify(reply: Reply, intervalMs: number, host: HostContext): Promise<Polled> {
-    const tokens = grantedBy(reply);
-    if (tokens) return { status: "success", auth: await loginRecord(options, tokens, host) };
-    if (reply.error === "authorization_pending") return { status: "pending" };
-    if (reply.error === "slow_down") {
-      return {
-        status: "pending",
-        intervalMs: Math.max(intervalMs + STEP_MS, secondsIn(reply.body.interval) ?? 0),
-      };
-    }
-    return isPassing(reply)
-      ? slowerAfter(transientFailure(reply), intervalMs)
-      : { status: "error", message: describeFailure(reply) };
-  }
 
   return defineAuthProvider({
     ...tokenMethods(options),
@@ -76,16 +59,9 @@ export function deviceCodeProvider(
       };
     },
 
-    pollLogin: pacedPolls(({ metadata }, intervalMs, host) =>
-      post(
-        options,
-        options.tokenUrl,
-        { grant_type: GRANT_TYPE, device_code: String(metadata.device_code) },
-        host,
-      ).then(
-        (reply) => classify(reply, intervalMs, host),
-        (error) => slowerAfter(error, intervalMs),
-      ),
-    ),
+    pollLogin: pacedPolls(({ metadata }, intervalMs, host) => {
+      const fields = { grant_type: GRANT_TYPE, device_code: String(metadata.device_code) };
+      return redeem(options, fields, intervalMs, host, (reply) => stillWaiting(reply, intervalMs));
+    }),
   });
 }

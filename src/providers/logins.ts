@@ -2,7 +2,9 @@ import { randomHex } from "../core/bytes.js";
 import { timeLeft } from "../core/deadline.js";
 import type { PollLoginRequest, PollLoginResult } from "../plugin/auth-types.js";
 import type { HostContext } from "../plugin/host-context.js";
-import type { OAuthStorage } from "./tokens.js";
+import { describeFailure, grantedBy, isPassing, post, type Reply, transientFailure } from "./endpoint.js";
+import type { OAuthOptions } from "./options.js";
+import { loginRecord, type OAuthStorage } from "./tokens.js";
 
 export type Polled = PollLoginResult<OAuthStorage>;
 
@@ -66,11 +68,34 @@ export function pacedPolls(
 }
 
 /** After a failure that may pass, polling slows down (RFC 8628, section 3.5). */
-export function slowerAfter(error: unknown, intervalMs: number): Polled {
+function slowerAfter(error: unknown, intervalMs: number): Polled {
   const { message, retryAfterMs = 0 } = error as { message: string; retryAfterMs?: number };
   return {
     status: "pending",
     message,
     intervalMs: Math.max(retryAfterMs, intervalMs, Math.min(2 * intervalMs, 30_000)),
   };
+}
+
+/** Trades a grant for tokens. `waiting` recognises the replies that mean "not yet" for this kind of grant. */
+export async function redeem(
+  options: OAuthOptions,
+  fields: Record<string, string | undefined>,
+  intervalMs: number,
+  host: HostContext,
+  waiting?: (reply: Reply) => Polled | undefined,
+): Promise<Polled> {
+  let reply: Reply;
+  try {
+    reply = await post(options, options.tokenUrl, fields, host);
+  } catch (error) {
+    return slowerAfter(error, intervalMs);
+  }
+  const tokens = grantedBy(reply);
+  if (tokens) return { status: "success", auth: await loginRecord(options, tokens, host) };
+  const pending = waiting?.(reply);
+  if (pending) return pending;
+  return isPassing(reply)
+    ? slowerAfter(transientFailure(reply), intervalMs)
+    : { status: "error", message: describeFailure(reply) };
 }

@@ -1,4 +1,4 @@
-import { toBytes } from "../core/bytes.js";
+import { toBinary, toBytes } from "../core/bytes.js";
 import { PluginKitError } from "../core/error.js";
 import { put } from "../core/json-values.js";
 import { toResponse } from "../core/network.js";
@@ -19,8 +19,7 @@ function toHeaderMap(headers: Headers): HeaderMap {
 }
 
 /** `Headers` holds only Latin-1, so other text goes in as the UTF-8 bytes that it was on the network. */
-const asBytes = (value: string) =>
-  /[^\0-\xff]/.test(value) ? Array.from(toBytes(value), (byte) => String.fromCharCode(byte)).join("") : value;
+const asBytes = (value: string) => (/[^\0-\xff]/.test(value) ? toBinary(value) : value);
 
 const fromHeaderMap = (map: HeaderMap = {}): [string, string][] =>
   Object.entries(map).flatMap(([name, values]) =>

@@ -1,6 +1,6 @@
 import { isObject } from "../core/checks.js";
 import type { JsonObject } from "../core/json.js";
-import { defined, filterKeys } from "../core/json-values.js";
+import { defined, filterKeys, nonEmpty } from "../core/json-values.js";
 
 /** The key of `Metadata` that carries what the Go types have no field for. */
 export const EXTRAS_KEY = "plugin_kit";
@@ -14,8 +14,8 @@ interface Extras {
 }
 
 export function withExtras(metadata: JsonObject | undefined, extras: Extras): JsonObject | undefined {
-  const given = defined(extras) as JsonObject;
-  return Object.keys(given).length > 0 ? { ...metadata, [EXTRAS_KEY]: given } : metadata;
+  const given = nonEmpty(defined(extras) as JsonObject);
+  return given ? { ...metadata, [EXTRAS_KEY]: given } : metadata;
 }
 
 /** Separates the plugin's own metadata from the extras, of which any that is malformed is dropped. */

@@ -5,7 +5,7 @@ import type { Secrets } from "../core/scrub.js";
 import type { AuthProvider, Awaitable, RefreshRequest } from "../plugin/auth-types.js";
 import { modelOwner, type ProviderPlugin, providerId } from "../plugin/define.js";
 import { changesAnything, deltaOf, warnOfIssues } from "../plugin/delta.js";
-import { readHostFields } from "../plugin/file.js";
+import { jsonForParse, readHostFields } from "../plugin/file.js";
 import type { Guard } from "../plugin/guard.js";
 import { discoverModels, type ModelProvider } from "../plugin/models.js";
 import { secretsOf } from "../plugin/redact.js";
@@ -50,12 +50,7 @@ export function authService(auth: AuthProvider<object>, run: Run): Service {
       const fields = checked("invalid-credential", "credential", (at) => readHostFields(json, at));
       const { path = "", fileName = "" } = request;
       return run(request, signal, secretsOf(json), async (guard) => {
-        const given = {
-          provider,
-          path,
-          fileName,
-          json: cloneJson(fields.type ? { ...json, type: fields.type } : json),
-        };
+        const given = { provider, path, fileName, json: jsonForParse(json, fields) };
         const records = readParseResult(await auth.parse(given, guard.host));
         if (!records) return { handled: false };
         return parseReply(

@@ -1,6 +1,6 @@
 import type { JsonObject } from "../core/json.js";
 import { stringifyExact } from "../core/json-text.js";
-import { defined, filterKeys, type JsonDraft } from "../core/json-values.js";
+import { defined, filterKeys, type JsonDraft, nonEmpty } from "../core/json-values.js";
 import { readTime, toDate, toIso } from "../core/time.js";
 import type { AuthData } from "../plugin/auth-types.js";
 import { applyDelta, type Delta, type Mutable } from "../plugin/delta.js";
@@ -67,12 +67,11 @@ function toWire(
     auth.nextRefreshAfter?.getTime(),
     occasion.canRefresh ? since : undefined,
   );
-  const keys = Object.keys(extra);
   return {
     ...rest,
     provider: occasion.provider,
     storage: stringifyExact(storage, source),
-    metadata: withExtras(metadata, { added: keys.length > 0 ? keys : undefined }),
+    metadata: withExtras(metadata, { added: nonEmpty(Object.keys(extra)) }),
   };
 }
 
