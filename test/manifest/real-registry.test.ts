@@ -56,9 +56,8 @@ describe.skipIf(!hasShared)("OmniRoute's registry (needs ../shared)", () => {
 
   test("a bare model id with several owners is never guessed", () => {
     const manifest = buildManifest(registry);
-    const { resolve } = indexManifest(manifest);
+    const { provider, resolve } = indexManifest(manifest);
     const ids = new Set(manifest.providers.flatMap(({ models }) => models.map(({ id }) => id)));
-    const { provider } = indexManifest(manifest);
     for (const id of ids) {
       const owners = manifest.providers.filter(({ models }) => models.some((model) => model.id === id));
       if (id.includes("/") && provider(id.split("/")[0])) expect(resolve(id).via).toBe("prefix");
