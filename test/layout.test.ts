@@ -3,25 +3,30 @@ import ts from "typescript";
 import { expect, test } from "vitest";
 import config from "../tsup.config.ts";
 
-const MAY_IMPORT = {
-  core: [],
-  manifest: ["core"],
-  plugin: ["core"],
-  http: ["core", "manifest"],
-  sidecar: ["core", "manifest"],
-  wire: ["core", "plugin"],
-  providers: ["core", "plugin"],
-  host: ["core", "plugin"],
-  node: ["core", "plugin", "host", "node:"],
-  testing: ["core", "manifest", "plugin", "host", "fast-check"],
-};
+/** Each folder may import only from the rows below its own. */
+const LAYERS = [
+  ["testing"],
+  ["bridge"],
+  ["node"],
+  ["host"],
+  ["wire", "providers", "http", "sidecar"],
+  ["invoke"],
+  ["credential"],
+  ["plugin"],
+  ["manifest"],
+  ["redaction"],
+  ["core"],
+];
+const OUTSIDE = { testing: ["fast-check"], bridge: ["node:"], node: ["node:"] };
 
-test("imports point one way", () => {
+test("imports point down the layers only", () => {
   for (const file of readdirSync("src", { recursive: true }).filter((path) => /\/.*\.ts$/.test(path))) {
-    const targets = [
-      ...readFileSync(`src/${file}`, "utf8").matchAll(/ from "(?:\.\.\/)?(node:|[\w-]+)/g),
-    ].map(([, target]) => target);
-    expect(MAY_IMPORT[file.split("/")[0]], file).toEqual(expect.arrayContaining(targets));
+    const [folder] = file.split("/");
+    const layer = LAYERS.findIndex((folders) => folders.includes(folder));
+    const allowed = [...LAYERS.slice(layer + 1).flat(), ...(OUTSIDE[folder] ?? [])];
+    const imports = readFileSync(`src/${file}`, "utf8").matchAll(/ from "(?:\.\.\/)?(node:|[\w-]+)/g);
+    expect(layer, `${folder} has no layer`).not.toBe(-1);
+    expect(allowed, file).toEqual(expect.arrayContaining(Array.from(imports, ([, target]) => target)));
   }
 });
 

@@ -1,9 +1,9 @@
 import type { JsonObject } from "../core/json.js";
 import { defined, filterKeys, nonEmpty, own, sameJson, someLeaf } from "../core/json-values.js";
-import { isAccountName, isTokenLike } from "../core/secrets.js";
 import type { AuthData } from "../plugin/auth-types.js";
 import { hostKeyName, isHostKey } from "../plugin/file.js";
 import { tokensIn } from "../plugin/rotation.js";
+import { isAccountName, isTokenLike } from "../redaction/secrets.js";
 import { type Change, type Document, documentOf, type LoginRecord } from "./document.js";
 import { stringsIn } from "./identity.js";
 import { planned, remembered, timesIn } from "./schedule.js";

@@ -2,9 +2,9 @@ import { checksum } from "../core/bytes.js";
 import { isObject } from "../core/checks.js";
 import type { JsonObject } from "../core/json.js";
 import { filterKeys } from "../core/json-values.js";
-import { eachString, isAccountName, isSecretName } from "../core/secrets.js";
 import type { AuthData } from "../plugin/auth-types.js";
 import { isHostKey } from "../plugin/file.js";
+import { eachString, isAccountName, isSecretName } from "../redaction/secrets.js";
 
 /** Long, unbroken text that is not a URL, an address or a time. */
 const isOpaque = (text: string) =>

@@ -1,12 +1,12 @@
 import { withDeadline } from "../core/deadline.js";
 import { PluginKitError } from "../core/error.js";
-import type { Secrets } from "../core/scrub.js";
 import type { Awaitable } from "../plugin/auth-types.js";
 import { jsonForParse } from "../plugin/file.js";
 import { type Facilities, type Guard, guard } from "../plugin/guard.js";
 import { publicConfig, secretsOf } from "../plugin/redact.js";
 import { readParseResult } from "../plugin/results.js";
 import { isRefreshToken, tokensIn } from "../plugin/rotation.js";
+import type { Secrets } from "../redaction/scrub.js";
 import type { Document } from "./document.js";
 import { asError, type Runtime } from "./runtime.js";
 import type { Claim } from "./snapshot.js";

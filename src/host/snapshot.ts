@@ -1,10 +1,10 @@
 import { deepFreeze, type JsonObject } from "../core/json.js";
 import { cloneJson, defined, filterKeys, own } from "../core/json-values.js";
-import { isSecretName } from "../core/secrets.js";
 import { toDate } from "../core/time.js";
 import type { AuthData, AuthProvider } from "../plugin/auth-types.js";
 import { isHostKey } from "../plugin/file.js";
 import { redactAuth } from "../plugin/redact.js";
+import { isSecretName } from "../redaction/secrets.js";
 import type { Document } from "./document.js";
 import { NEVER, type Times, timesOf } from "./schedule.js";
 import type { StoredCredential } from "./types.js";

@@ -1,5 +1,5 @@
 import { type Cursor, isBlank, type Key, list, report, text } from "../core/checks.js";
-import { redactUrl } from "../core/redact-url.js";
+import { redactUrl } from "../redaction/url.js";
 import type { Raw } from "./fields.js";
 import type { ManifestEndpoints } from "./manifest-types.js";
 import type { RegistryEntry } from "./registry-types.js";

@@ -2,7 +2,7 @@ import { checksum, randomHex } from "../core/bytes.js";
 import { type Cursor, mismatch, optional, report, text } from "../core/checks.js";
 import type { JsonObject } from "../core/json.js";
 import { cloneJson } from "../core/json-values.js";
-import { isSecretName } from "../core/secrets.js";
+import { isSecretName } from "../redaction/secrets.js";
 import type { AuthData } from "./auth-types.js";
 import { providerId } from "./define.js";
 import { isRefreshToken, tokensIn } from "./rotation.js";

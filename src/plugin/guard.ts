@@ -2,7 +2,7 @@ import { untilAborted } from "../core/deadline.js";
 import { type ErrorCode, isPluginKitError, PluginKitError } from "../core/error.js";
 import { failureCode, readBody, toResponse } from "../core/network.js";
 import { notify } from "../core/options.js";
-import { type Secrets, scrubber, scrubLine, scrubValue } from "../core/scrub.js";
+import { type Secrets, scrubber, scrubLine, scrubValue } from "../redaction/scrub.js";
 import { type HostConfig, type HostContext, type LogLevel, loggerOf } from "./host-context.js";
 
 const MAX_BODY_BYTES = 16_777_216;

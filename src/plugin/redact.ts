@@ -1,8 +1,8 @@
 import { isObject } from "../core/checks.js";
 import type { JsonObject } from "../core/json.js";
 import { defined, filterKeys } from "../core/json-values.js";
-import { redactProxy, type Secrets, scrubber, scrubValue } from "../core/scrub.js";
-import { eachString, isAccountName, isTokenLike, REDACTED } from "../core/secrets.js";
+import { redactProxy, type Secrets, scrubber, scrubValue } from "../redaction/scrub.js";
+import { eachString, isAccountName, isTokenLike, REDACTED } from "../redaction/secrets.js";
 import type { AuthData } from "./auth-types.js";
 import type { HostConfig } from "./host-context.js";
 

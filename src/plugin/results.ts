@@ -16,8 +16,8 @@ import {
 import type { JsonObject } from "../core/json.js";
 import { toJson } from "../core/json-text.js";
 import { cloneJson, defined, someLeaf } from "../core/json-values.js";
-import { isRedacted } from "../core/secrets.js";
 import { timeOf } from "../core/time.js";
+import { isRedacted } from "../redaction/secrets.js";
 import type {
   AuthData,
   AuthProvider,

@@ -1,6 +1,6 @@
 import type { JsonObject } from "../core/json.js";
 import { cloneJson, isAlike, own, put } from "../core/json-values.js";
-import { isSecretName, isTokenLike } from "../core/secrets.js";
+import { isSecretName, isTokenLike } from "../redaction/secrets.js";
 
 /** A string that a refresh replaced, and the key that held it. */
 export interface Rotation {

@@ -1,13 +1,13 @@
 import { type Cursor, isObject, type Key, newCursor, report } from "../core/checks.js";
 import { type Issue, isPluginKitError } from "../core/error.js";
 import { MAX_DEPTH } from "../core/json.js";
-import { redactUrl } from "../core/redact-url.js";
-import { eachString, isSecretName } from "../core/secrets.js";
 import { readRegistry } from "../manifest/build.js";
 import type { Manifest } from "../manifest/manifest-types.js";
 import { readOptions } from "../manifest/options.js";
 import { parseManifest } from "../manifest/parse.js";
 import type { ManifestOptions } from "../manifest/registry-types.js";
+import { eachString, isSecretName } from "../redaction/secrets.js";
+import { redactUrl } from "../redaction/url.js";
 
 /** Shorter text turns up in a manifest by chance. */
 const MIN_SECRET = 6;

@@ -2,13 +2,13 @@ import { newCursor, report } from "../core/checks.js";
 import { type Issue, isPluginKitError } from "../core/error.js";
 import type { JsonObject } from "../core/json.js";
 import { cloneJson, someLeaf } from "../core/json-values.js";
-import { eachString } from "../core/secrets.js";
 import type { AuthData, AuthProvider } from "../plugin/auth-types.js";
 import { providerId } from "../plugin/define.js";
 import { applyDelta, deltaOf } from "../plugin/delta.js";
 import type { HostContext } from "../plugin/host-context.js";
 import { readParseResult, readPollResult, readStartResult } from "../plugin/results.js";
 import { isAccessToken, isRefreshToken, tokensIn } from "../plugin/rotation.js";
+import { eachString } from "../redaction/secrets.js";
 import { type AuthScenario, call, mustWork, noteSecrets, type Trial } from "./trial.js";
 
 const MAX_POLLS = 20;

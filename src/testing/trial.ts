@@ -1,10 +1,10 @@
 import { type Cursor, report } from "../core/checks.js";
 import { withDeadline } from "../core/deadline.js";
 import type { JsonObject } from "../core/json.js";
-import { scrubber, scrubValue } from "../core/scrub.js";
-import { eachString, isTokenLike } from "../core/secrets.js";
 import type { AuthProvider, PollLoginRequest } from "../plugin/auth-types.js";
 import type { HostContext } from "../plugin/host-context.js";
+import { scrubber, scrubValue } from "../redaction/scrub.js";
+import { eachString, isTokenLike } from "../redaction/secrets.js";
 import { type FakeHostOptions, fakeHost } from "./fake-host.js";
 
 /** What a provider is tested with. Make its tokens up: they are searched for, so give each six characters or more. */

@@ -1,7 +1,6 @@
 import { checked } from "../core/checks.js";
 import { PluginKitError } from "../core/error.js";
 import { cloneJson, defined, filterKeys } from "../core/json-values.js";
-import type { Secrets } from "../core/scrub.js";
 import type { AuthProvider, Awaitable, RefreshRequest } from "../plugin/auth-types.js";
 import { modelOwner, type ProviderPlugin, providerId } from "../plugin/define.js";
 import { changesAnything, deltaOf, warnOfIssues } from "../plugin/delta.js";
@@ -10,6 +9,7 @@ import type { Guard } from "../plugin/guard.js";
 import { discoverModels, type ModelProvider } from "../plugin/models.js";
 import { secretsOf } from "../plugin/redact.js";
 import { pollOnce, readParseResult, readStartResult } from "../plugin/results.js";
+import type { Secrets } from "../redaction/scrub.js";
 import { EXTRAS_KEY, splitExtras, withExtras } from "./extras.js";
 import { readStorage } from "./records.js";
 import { loginReply, type Occasion, parseReply, updatedAuth } from "./replies.js";

@@ -1,11 +1,11 @@
 import type { JsonObject } from "../core/json.js";
 import { defined, filterKeys, nonEmpty } from "../core/json-values.js";
-import type { Secrets } from "../core/scrub.js";
 import type { AuthProvider, RefreshRequest } from "../plugin/auth-types.js";
 import type { PluginMetadata } from "../plugin/define.js";
 import type { HostContext } from "../plugin/host-context.js";
 import type { ModelInfo, ModelProvider } from "../plugin/models.js";
 import { secretsOf } from "../plugin/redact.js";
+import type { Secrets } from "../redaction/scrub.js";
 import { splitExtras, withExtras } from "./extras.js";
 import { fromWire, isScheduleKey, recordsFromWire } from "./records.js";
 import type { Message, Method, RequestOf, ResultOf } from "./rpc.js";

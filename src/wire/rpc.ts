@@ -4,7 +4,7 @@ import { isPluginKitError, PluginKitError } from "../core/error.js";
 import { parseShallowJson } from "../core/json-text.js";
 import { own } from "../core/json-values.js";
 import { failureCode } from "../core/network.js";
-import { MAX_LINE } from "../core/scrub.js";
+import { MAX_LINE } from "../redaction/scrub.js";
 import type { Codec, ValueOf, WireOf } from "./codec.js";
 import { MESSAGES, METHODS } from "./messages.js";
 

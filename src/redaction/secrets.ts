@@ -1,4 +1,4 @@
-import { MAX_DEPTH } from "./json.js";
+import { MAX_DEPTH } from "../core/json.js";
 
 const SECRET_NAME =
   /token|secret|passw|passphrase|key$|api.?key|credential|cookie|authorization|^(?:auth|access|refresh|pat)$|session|verifier|code$|signature|assertion|bearer|jwt/i;
