@@ -1,5 +1,6 @@
 export { type ErrorCode, type Issue, isPluginKitError, PluginKitError } from "./core/error.js";
 export type { JsonObject, JsonValue } from "./core/json.js";
+export { redactAuth } from "./credential/redact.js";
 export { buildManifest, capabilityTags, redactModel, sidecarEligibility } from "./manifest/build.js";
 export { checkRegistry } from "./manifest/check.js";
 export { indexManifest, type ManifestIndex, type Resolution } from "./manifest/lookup.js";
@@ -22,6 +23,7 @@ export type {
 export type {
   AuthData,
   AuthProvider,
+  LoginCallback,
   ParseRequest,
   ParseResult,
   PollLoginRequest,
@@ -46,4 +48,3 @@ export {
   type ModelsResult,
   toRegistryModels,
 } from "./plugin/models.js";
-export { redactAuth } from "./plugin/redact.js";

@@ -24,7 +24,9 @@ test("imports point down the layers only", () => {
     const [folder] = file.split("/");
     const layer = LAYERS.findIndex((folders) => folders.includes(folder));
     const allowed = [...LAYERS.slice(layer + 1).flat(), ...(OUTSIDE[folder] ?? [])];
-    const imports = readFileSync(`src/${file}`, "utf8").matchAll(/ from "(?:\.\.\/)?(node:|[\w-]+)/g);
+    const imports = readFileSync(`src/${file}`, "utf8").matchAll(
+      /^[^ *].* from "(?:\.\.\/)?(node:|[\w-]+)/gm,
+    );
     expect(layer, `${folder} has no layer`).not.toBe(-1);
     expect(allowed, file).toEqual(expect.arrayContaining(Array.from(imports, ([, target]) => target)));
   }

@@ -17,6 +17,10 @@ const MAX_TEXT = 16_384;
 
 export const newCursor = (): Cursor => ({ path: [], issues: [] });
 
+/** A cursor for the value at `key`, which reports to the same list. */
+export const inside = (at: Cursor, key: Key | undefined): Cursor =>
+  key === undefined ? at : { path: [...at.path, key], issues: at.issues };
+
 /** Users' text, made safe for one line of a message. */
 export const quote = (text: string): string => JSON.stringify(text.slice(0, 200));
 

@@ -56,6 +56,18 @@ export function withDeadline<T>(
   });
 }
 
+/** Waits for `work` to settle, for at most `ms`, and says whether it did. It never rejects, and the work goes on. */
+export function waitAtMost(ms: number, work: Promise<unknown>): Promise<boolean> {
+  return new Promise((resolve) => {
+    const timer = startTimer(() => resolve(false), ms);
+    const finish = () => {
+      clearTimeout(timer);
+      resolve(true);
+    };
+    work.then(finish, finish);
+  });
+}
+
 /** The wait after `failures` failures in a row: it doubles up to `maxMs`, less up to a fifth of jitter. */
 export const backoff = (failures: number, firstMs: number, maxMs: number, random: number): number =>
   Math.min(maxMs, firstMs * 2 ** (failures - 1)) * (1 - random / 5);

@@ -5,7 +5,7 @@ import type { JsonObject, JsonValue } from "./json.js";
 export type JsonDraft = Record<string, JsonValue | undefined>;
 
 /** Sets an own key, even one called `__proto__`. */
-export function put<T>(target: Record<string, T>, key: string, value: T): void {
+export function put<T>(target: Record<string, T>, key: string, value: NoInfer<T>): void {
   if (key !== "__proto__") target[key] = value;
   else Object.defineProperty(target, key, { value, enumerable: true, writable: true, configurable: true });
 }
@@ -29,15 +29,45 @@ export function defined<T extends object>(source: T): { [K in keyof T]: Exclude<
   return filterKeys(source as JsonObject, (_, value) => value !== undefined) as never;
 }
 
-/** A deep copy of JSON, with each string passed through `change`, along with the nearest key above it. */
-export function cloneJson<T>(value: T, change?: (text: string, key: string) => string, key = ""): T {
-  if (typeof value !== "object" || value === null)
-    return change && typeof value === "string" ? (change(value, key) as T) : value;
-  if (Array.isArray(value)) return value.map((item) => cloneJson(item, change, key)) as T;
+/** A string, number, boolean or null. */
+export type JsonLeaf = string | number | boolean | null;
+
+/** A deep copy of JSON, with each leaf replaced by `change`, which also gets the nearest key above it. */
+export function mapLeaves<T>(value: T, change: (leaf: JsonLeaf, key: string) => JsonLeaf, key = ""): T {
+  if (value === undefined) return value;
+  if (typeof value !== "object" || value === null) return change(value as JsonLeaf, key) as T;
+  if (Array.isArray(value)) return value.map((item) => mapLeaves(item, change, key)) as T;
   const copy = { ...value } as Record<string, unknown>;
-  for (const name in copy)
-    if (change || typeof copy[name] === "object") copy[name] = cloneJson(copy[name], change, name);
+  for (const name in copy) copy[name] = mapLeaves(copy[name], change, name);
   return copy as T;
+}
+
+export const cloneJson = <T>(value: T): T => mapLeaves(value, (leaf) => leaf);
+
+/** Calls `visit` with each leaf of the JSON, the nearest key above it, and the number of objects around it. */
+export function eachLeaf(
+  value: unknown,
+  visit: (leaf: JsonLeaf, key: string, depth: number) => void,
+  key = "",
+  depth = 0,
+): void {
+  if (Array.isArray(value)) for (const item of value) eachLeaf(item, visit, key, depth);
+  else if (isObject(value)) for (const name in value) eachLeaf(value[name], visit, name, depth + 1);
+  else if (value !== undefined) visit(value as JsonLeaf, key, depth);
+}
+
+/** A copy without the keys whose leaf passes `isUnwanted`, and without the objects that this leaves empty. */
+export function dropLeaves(
+  json: JsonObject,
+  isUnwanted: (leaf: JsonLeaf, key: string) => boolean,
+): JsonDraft {
+  const copy: JsonDraft = {};
+  for (const [key, value] of Object.entries(json)) {
+    if (isObject(value) && nonEmpty(value))
+      put(copy, key, nonEmpty(dropLeaves(value as JsonObject, isUnwanted)));
+    else if (typeof value === "object" || !isUnwanted(value as JsonLeaf, key)) put(copy, key, value);
+  }
+  return defined(copy);
 }
 
 /** Whether any string, number, boolean or null in the JSON passes `test`. */

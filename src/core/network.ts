@@ -49,6 +49,12 @@ export function failureCode(error: unknown): string {
   return known ?? "an unknown error";
 }
 
+/** Our own code throws only our own errors. Anything else is a fault in it, and may quote a secret. */
+export const asError = (thrown: unknown): PluginKitError =>
+  isPluginKitError(thrown)
+    ? thrown
+    : new PluginKitError("transient", `Unexpected failure: ${failureCode(thrown)}`);
+
 /**
  * Parses a URL that a host configured. The error names `what`, never the text.
  *

@@ -26,16 +26,16 @@ export function isoTime(text: string): number {
   return midnight + minutes * 60_000 + +second * 1000 + Number(fraction.padEnd(3, "0").slice(0, 3));
 }
 
-const digits = (value: number, width = 2) =>
-  value >= 10 && width === 2 ? `${value}` : `${value}`.padStart(width, "0");
-
 /** RFC 3339 text. A time outside the years 0 to 9999, which a plugin may use for "never", is brought inside. */
-export function toIso(ms: number): string {
-  // toISOString is slow, and one refresh reply writes several times.
-  const date = new Date(Math.max(FIRST_TIME, Math.min(LAST_TIME, ms)));
-  const day = `${digits(date.getUTCFullYear(), 4)}-${digits(date.getUTCMonth() + 1)}-${digits(date.getUTCDate())}`;
-  const time = `${digits(date.getUTCHours())}:${digits(date.getUTCMinutes())}:${digits(date.getUTCSeconds())}`;
-  return `${day}T${time}.${digits(date.getUTCMilliseconds(), 3)}Z`;
+export const toIso = (ms: number): string =>
+  new Date(Math.max(FIRST_TIME, Math.min(LAST_TIME, ms))).toISOString();
+
+/** A time in the spelling of the value that it replaces: Unix seconds or milliseconds, or else RFC 3339 text. */
+export function spelledLike(written: unknown, ms: number): string | number {
+  if (typeof written === "string" && /^\d+$/.test(written)) return String(spelledLike(Number(written), ms));
+  if (typeof written === "number") return readTime(written) === written ? ms : Math.floor(ms / 1000);
+  const isSame = typeof written === "string" && /^\d{4}-.*T.*Z$/.test(written) && readTime(written) === ms;
+  return isSame ? written : toIso(ms);
 }
 
 /** Milliseconds for a time as credential files spell it: `undefined` for none, and `NaN` if unreadable. */

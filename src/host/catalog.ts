@@ -2,142 +2,185 @@ import { quote } from "../core/checks.js";
 import { PluginKitError } from "../core/error.js";
 import { defined } from "../core/json-values.js";
 import { notify } from "../core/options.js";
-import { toDate } from "../core/time.js";
-import { defaultId } from "../plugin/file.js";
-import { redactName } from "../plugin/redact.js";
-import { secretOf } from "./identity.js";
-import type { CredentialFile, Runtime, Slot } from "./runtime.js";
-import { NEVER, refreshTime, retryTime } from "./schedule.js";
-import type { Snapshot } from "./snapshot.js";
-import type { AuthEvent, CredentialStatus, CredentialSummary } from "./types.js";
+import { defaultId } from "../credential/file-names.js";
+import type { Snapshot } from "../credential/snapshot.js";
+import type { LogLevel } from "../plugin/host-context.js";
+import { Copies } from "./copies.js";
+import { Entry } from "./entry.js";
+import { CredentialFile, type FileContext } from "./file.js";
+import type { Plugins } from "./plugins.js";
+import type { Lifetime, Settings } from "./settings.js";
+import type { AuthEvent } from "./types.js";
 
-// The files and credential ids that the host knows of, in memory.
+const LOG_LEVELS: Partial<Record<AuthEvent["type"], LogLevel>> = {
+  "refresh-failed": "warn",
+  broken: "warn",
+  revoked: "error",
+  unsaved: "error",
+};
 
-export function fileNamed(runtime: Runtime, name: string): CredentialFile {
-  let file = runtime.files.get(name);
-  if (!file) {
-    const isBorrowed = Boolean(runtime.options.borrowed?.(name));
-    file = {
-      name,
-      isBorrowed,
-      snapshot: undefined,
-      ids: [],
-      text: undefined,
-      checkedAt: -NEVER,
-      version: 0,
-      reads: 0,
-      pending: [],
+/** Told when a file's snapshot has changed. `last` is the one that it had before. */
+export type Listener = (file: CredentialFile, last: Snapshot | undefined) => void;
+
+/** The files that a host knows of, and the credential ids in them. It reads nothing itself. */
+export class Catalog {
+  readonly copies = new Copies();
+  readonly #context: FileContext;
+  readonly #files = new Map<string, CredentialFile>();
+  /** A missing file keeps its entries here, so that its ids still lead to it when it comes back. */
+  readonly #entries = new Map<string, Entry>();
+  readonly #entriesByFile = new Map<CredentialFile, readonly Entry[]>();
+  /** The files whose credentials exist now. */
+  readonly #present = new Set<CredentialFile>();
+  /** The files whose write has failed. Some may have been saved since. */
+  readonly #unsaved = new Set<CredentialFile>();
+  readonly #listeners: Listener[] = [];
+  /** During the first load: the files that it has found so far. */
+  #firstLoad: Set<CredentialFile> | undefined;
+
+  constructor(settings: Settings, plugins: Plugins, lifetime: Lifetime) {
+    this.#context = {
+      settings,
+      plugins,
+      lifetime,
+      onChange: (file, isOurs) => this.#onChange(file, isOurs),
+      onEvent: (file, type, message) => {
+        if (type === "unsaved") this.#unsaved.add(file);
+        this.announce(file, type, message);
+      },
     };
-    runtime.files.set(name, file);
   }
-  return file;
-}
 
-export function forgetIfIdle({ files }: Runtime, file: CredentialFile): void {
-  if (!file.snapshot && !file.lock && file.reads === 0 && files.get(file.name) === file)
-    files.delete(file.name);
-}
+  subscribe(listener: Listener): void {
+    this.#listeners.push(listener);
+  }
 
-export function slotOf(runtime: Runtime, id: string): Slot {
-  const slot = runtime.slots.get(id);
-  if (!slot)
+  files(): Iterable<CredentialFile> {
+    return this.#files.values();
+  }
+
+  unsavedFiles(): CredentialFile[] {
+    for (const file of this.#unsaved) if (!file.unsavedReason) this.#unsaved.delete(file);
+    return [...this.#unsaved];
+  }
+
+  known(name: string): CredentialFile | undefined {
+    return this.#files.get(name);
+  }
+
+  /** The file with this name, whether or not it exists. Use it at once: an idle, missing file may be forgotten. */
+  open(name: string): CredentialFile {
+    const file = this.#files.get(name) ?? new CredentialFile(name, this.#context);
+    this.#files.set(name, file);
+    return file;
+  }
+
+  /** Forgets a file that is missing, unless there is still work to do on it. */
+  forget(file: CredentialFile): void {
+    if (!file.isMissing || file.isBusy || file.unsavedReason || this.#files.get(file.name) !== file) return;
+    this.#files.delete(file.name);
+    this.#dropEntries(file);
+    this.copies.forget(file);
+  }
+
+  find(id: string): Entry | undefined {
+    const entry = this.#entries.get(id);
+    return entry?.file.snapshot && entry;
+  }
+
+  /** The file that has this id, or had it before it went missing. */
+  fileOf(id: string): CredentialFile | undefined {
+    return this.#entries.get(id)?.file;
+  }
+
+  /** @throws `not-found` */
+  entry(id: string): Entry {
+    const entry = this.find(id);
+    if (entry) return entry;
+    const reason = this.#files.get(id)?.error?.message;
     throw new PluginKitError(
       "not-found",
-      `There is no credential ${quote(String(id))}; load() finds new files`,
-    );
-  return slot;
-}
-
-/** Equal for two snapshots that hold the same tokens. */
-export const secretIn = (snapshot: Snapshot | undefined): string | undefined =>
-  snapshot?.records.map(({ storage }) => secretOf(storage)).join();
-
-const LEVELS = { "refresh-failed": "warn", revoked: "error", unsaved: "error" } as const;
-
-export function emit(
-  { options }: Runtime,
-  { ids, snapshot }: CredentialFile,
-  type: AuthEvent["type"],
-  message?: string,
-): void {
-  if (!snapshot) return;
-  const { provider } = snapshot.claim;
-  const level = LEVELS[type as keyof typeof LEVELS] ?? "info";
-  for (const id of ids) {
-    notify(() => options.onEvent?.(defined({ type, id, provider, message })));
-    notify(() =>
-      options.log?.[level]?.(`Credential ${quote(id)}: ${type}${message ? `: ${message}` : ""}`, {
-        id,
-        provider,
-      }),
+      `There is no credential ${quote(String(id))}${reason ? `: ${reason}` : ""}`,
     );
   }
-}
 
-/** Makes a snapshot the file's current one, and gives its records their ids. */
-export function publish(runtime: Runtime, file: CredentialFile, snapshot: Snapshot | undefined): void {
-  const { slots } = runtime;
-  const { trouble, snapshot: before } = file;
-  if (!snapshot) emit(runtime, file, "removed");
-  // A failure belongs to one secret. One that may pass also belongs to one route to the upstream.
-  if (
-    trouble &&
-    (secretIn(snapshot) !== secretIn(before) ||
-      (trouble.error.code !== "revoked" && snapshot?.proxyUrl !== before?.proxyUrl))
-  ) {
-    file.trouble = undefined;
+  entriesIn(file: CredentialFile): readonly Entry[] {
+    return (this.#present.has(file) && this.#entriesByFile.get(file)) || [];
   }
-  const previous = file.ids.map((id) => slots.get(id));
-  for (const id of file.ids) slots.delete(id);
-  file.snapshot = snapshot;
-  file.ids = (snapshot?.records ?? []).map((record, index, all) => {
-    // A plugin may give two records one id. The later one then goes by its file, and keeps that id.
-    const last = previous[index];
-    const isFree =
-      record.id !== undefined &&
-      !slots.has(record.id) &&
-      (last?.record.id !== record.id || last.id === record.id);
-    let id = isFree ? record.id : defaultId(file.name, index, all.length);
-    while (slots.has(id)) id += "#";
-    slots.set(id, { id, file, snapshot: snapshot as Snapshot, record, stored: undefined, label: undefined });
-    return id;
-  });
-  runtime.onSchedule?.(file);
+
+  entries(): Entry[] {
+    return [...this.#present].flatMap((file) => this.entriesIn(file));
+  }
+
+  /** Runs the first load. Its files are not announced, and their ids do not depend on which was parsed first. */
+  async duringFirstLoad(load: () => Promise<unknown>): Promise<void> {
+    this.#firstLoad = new Set();
+    await load().finally(() => {
+      this.#firstLoad = undefined;
+    });
+  }
+
+  /** Tells the host's listener and log what happened to each credential in a file. */
+  announce(file: CredentialFile, type: AuthEvent["type"], message?: string): void {
+    const { onEvent, log } = this.#context.settings;
+    const write = (subject: string, fields: object) => {
+      const line = `${subject}: ${type}${message ? `: ${message}` : ""}`;
+      notify(() => log?.[LOG_LEVELS[type] ?? "info"]?.(line, fields));
+    };
+    const entries = this.entriesIn(file);
+    for (const { id, provider } of entries) {
+      notify(() => onEvent?.(defined({ type, id, provider, message })));
+      write(`Credential ${quote(id)}`, { id, provider });
+    }
+    if (entries.length === 0 && type === "broken" && !this.#firstLoad) write(`File ${quote(file.name)}`, {});
+  }
+
+  #onChange(file: CredentialFile, isOurs: boolean): void {
+    const last = this.#entriesByFile.get(file)?.[0]?.snapshot;
+    const isNew = file.snapshot !== undefined && !this.#present.has(file);
+    if (file.snapshot) {
+      if (isNew) this.#firstLoad?.add(file);
+      this.#present.add(file);
+      this.#assignIds(file, file.snapshot);
+    } else {
+      this.announce(file, "removed");
+      this.#present.delete(file);
+    }
+    this.copies.update(file);
+    for (const listener of this.#listeners) listener(file, last);
+    if (isNew && !isOurs && !this.#firstLoad) this.announce(file, "added");
+  }
+
+  #dropEntries(file: CredentialFile): void {
+    for (const entry of this.#entriesByFile.get(file) ?? []) {
+      if (this.#entries.get(entry.id) === entry) this.#entries.delete(entry.id);
+    }
+    this.#entriesByFile.delete(file);
+  }
+
+  /** If two records want one id, the later goes by its file's name, and keeps that id from then on. */
+  #assignIds(file: CredentialFile, snapshot: Snapshot): void {
+    const previous = this.#entriesByFile.get(file) ?? [];
+    this.#dropEntries(file);
+    const displaced: Entry[] = [];
+    const entries = snapshot.records.map((record, index, all) => {
+      const last = previous[index];
+      const hasGivenWay = last !== undefined && last.record.id === record.id && last.id !== record.id;
+      const holder = record.id === undefined ? undefined : this.find(record.id);
+      const takesOver =
+        holder && this.#firstLoad?.has(holder.file) && file.name < holder.file.name && !holder.hasBeenServed;
+      if (takesOver) displaced.push(holder);
+
+      let id = record.id;
+      if (id === undefined || hasGivenWay || (holder && !takesOver)) {
+        id = defaultId(file.name, index, all.length);
+        while (this.find(id)) id += "#";
+      }
+      const entry = new Entry(id, file, snapshot, record);
+      this.#entries.set(id, entry);
+      return entry;
+    });
+    this.#entriesByFile.set(file, entries);
+    for (const holder of displaced) this.#assignIds(holder.file, holder.snapshot);
+  }
 }
-
-export const isRevoked = (file: CredentialFile): boolean => file.trouble?.error.code === "revoked";
-
-/** When the file should next be refreshed, backoff included. */
-export function dueAt({ snapshot, trouble }: CredentialFile, now: number): number {
-  if (!snapshot || snapshot.disabled) return NEVER;
-  return trouble ? retryTime(trouble, now) : refreshTime(snapshot, now);
-}
-
-function statusOf({ file, snapshot }: Slot): CredentialStatus {
-  if (snapshot.disabled) return "disabled";
-  if (isRevoked(file)) return "revoked";
-  if (file.unsaved) return "unsaved";
-  return file.trouble ? "failing" : "active";
-}
-
-export function summaryOf(slot: Slot, now: number): CredentialSummary {
-  const { id, file, snapshot, record } = slot;
-  slot.label ??= record.label === undefined ? id : redactName(record.label, record.storage);
-  const status = statusOf(slot);
-  const due = dueAt(file, now);
-  return defined({
-    id,
-    provider: snapshot.claim.provider,
-    fileName: file.name,
-    label: slot.label,
-    status,
-    borrowed: file.isBorrowed,
-    prefix: snapshot.prefix,
-    nextRefreshAfter: due === NEVER ? undefined : toDate(due),
-    expiresAt: toDate(snapshot.expiresAt),
-    error: (status === "unsaved" ? file.unsaved : file.trouble)?.error.message,
-  });
-}
-
-export const summariesOf = (runtime: Runtime, file: CredentialFile): CredentialSummary[] =>
-  file.ids.map((id) => summaryOf(slotOf(runtime, id), runtime.now()));

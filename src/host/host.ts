@@ -1,71 +1,148 @@
-import { withDeadline } from "../core/deadline.js";
-import { importFile } from "./adding.js";
-import { summaryOf } from "./catalog.js";
-import { remove, update } from "./editing.js";
+import { waitAtMost } from "../core/deadline.js";
+import { editChange } from "../credential/edit.js";
+import { isRevoked } from "../credential/health.js";
+import { NEVER } from "../credential/schedule.js";
+import { Catalog } from "./catalog.js";
+import { assertWritable, type EnrollParts, importFile, saveLogin } from "./enroll.js";
+import type { Entry } from "./entry.js";
+import type { CredentialFile } from "./file.js";
+import { Loader } from "./loader.js";
 import { createLogins } from "./logins.js";
-import { load } from "./reading.js";
-import { assertOpen, createRuntime } from "./runtime.js";
-import { createScheduler, nextRefreshAt, startDue } from "./scheduler.js";
-import { get, models, refresh } from "./serving.js";
+import { Plugins } from "./plugins.js";
+import { Refresher } from "./refresher.js";
+import { listModels } from "./renew.js";
+import { SCAN_MS } from "./scheduler.js";
+import { createServing } from "./serving.js";
+import { Lifetime, readSettings } from "./settings.js";
+import { summaryOf } from "./summary.js";
 import type { AuthHost, AuthHostOptions } from "./types.js";
-import { dropRetry, saveUnsaved } from "./writing.js";
 
 /**
- * Creates a host for auth plugins. It reads nothing until `load`, and refreshes only on demand until
+ * Creates a host for auth plugins. It reads nothing until it is asked to, and refreshes only on demand until
  * `startAutoRefresh`. Any number of hosts may share a store.
  *
  * @throws `invalid-argument`
+ * @example
+ * ```ts
+ * import { createAuthHost } from "provider-plugin-kit/host";
+ * import { fileStore } from "provider-plugin-kit/node";
+ * import { apiKeyProvider } from "provider-plugin-kit/providers";
+ *
+ * const host = createAuthHost({ plugins: [apiKeyProvider({ identifier: "acme" })], store: fileStore("auths") });
+ * await host.load();
+ * host.startAutoRefresh();
+ * ```
  */
 export function createAuthHost(options: AuthHostOptions): AuthHost {
-  const runtime = createRuntime(options);
-  const { dropExpired, endAll, ...logins } = createLogins(runtime);
-  const scheduler = createScheduler(runtime, dropExpired);
+  const settings = readSettings(options);
+  const lifetime = new Lifetime();
+  const plugins = new Plugins(settings);
+  const catalog = new Catalog(settings, plugins, lifetime);
+  const loader = new Loader(settings, catalog);
+  const refresher = new Refresher({ settings, plugins, catalog }, lifetime);
+  const serving = createServing(settings, lifetime, catalog, loader, refresher);
+  const parts: EnrollParts = {
+    settings,
+    plugins,
+    catalog,
+    loader,
+    isRevoked: (file) => isRevoked(refresher.healthOf(file)),
+  };
+  const { scheduler } = refresher;
+  const autoRefreshers = new Set<object>();
 
-  async function drain(): Promise<void> {
-    while (runtime.running.size > 0) await Promise.all(runtime.running);
-    await saveUnsaved(runtime);
+  function summaries(entries: readonly Entry[]) {
+    const now = settings.now();
+    return entries.map((entry) => summaryOf(entry, refresher, catalog.copies, now));
   }
+  const summariesIn = (files: CredentialFile[]) =>
+    summaries(files.flatMap((file) => catalog.entriesIn(file)));
+  const flushAll = () => Promise.all(catalog.unsavedFiles().map((file) => file.flush()));
+
+  const logins = createLogins({
+    settings,
+    plugins,
+    lifetime,
+    save: async ({ provider, proxyUrl }, records) =>
+      summariesIn(await saveLogin(parts, provider, records, proxyUrl)),
+  });
 
   return {
-    ...logins,
+    ...logins.methods,
+
     async load() {
-      assertOpen(runtime);
-      await saveUnsaved(runtime);
-      return load(runtime);
+      lifetime.assertOpen();
+      await flushAll();
+      return loader.load();
     },
-    importFile: (name, text) => importFile(runtime, name, text),
-    list() {
-      const now = runtime.now();
-      return Array.from(runtime.slots.values(), (slot) => summaryOf(slot, now)).sort((a, b) =>
-        a.id < b.id ? -1 : 1,
-      );
+
+    list: () => summaries(catalog.entries()).sort((a, b) => (a.id < b.id ? -1 : 1)),
+
+    get(id, { signal } = {}) {
+      const entry = signal?.aborted ? undefined : serving.ready(id);
+      return entry ? entry.credential : serving.get(id, signal).then(({ credential }) => credential);
     },
-    get: (id, given) => get(runtime, id, given),
-    refresh: (id, given) => refresh(runtime, id, given),
-    update: (id, edit) => update(runtime, id, edit),
-    remove: (id) => remove(runtime, id),
-    models: (id) => models(runtime, id),
+
+    async refresh(id, { rejected, signal } = {}) {
+      return (await lifetime.track(serving.refresh(id, rejected, signal))).credential;
+    },
+
+    models: async (id) => listModels(parts, await serving.get(id)),
+
+    async importFile(name, text, { replace } = {}) {
+      lifetime.assertOpen();
+      return summariesIn([await lifetime.track(importFile(parts, name, text, replace === true))]);
+    },
+
+    async update(id, edit) {
+      const { file, record, provider } = await serving.find(id);
+      assertWritable(file);
+      const change = editChange(record.key, provider, edit);
+      await file.save(() => catalog.entry(id) && { change });
+    },
+
+    async remove(id) {
+      const { file } = await serving.find(id);
+      assertWritable(file);
+      await file.remove();
+      catalog.forget(file);
+    },
+
     async refreshDue() {
-      assertOpen(runtime);
-      dropExpired();
-      await Promise.all([
-        saveUnsaved(runtime),
-        ...startDue(runtime).flights.map((flight) => flight.answered),
-      ]);
+      lifetime.assertOpen();
+      refresher.startDue();
+      await Promise.all([flushAll(), waitAtMost(settings.shortWaitMs, loader.scanAfter(SCAN_MS))]);
+      if (!lifetime.isClosed) refresher.startDue();
+      await refresher.answered();
     },
-    nextRefreshAt: () => nextRefreshAt(runtime),
+
+    nextRefreshAt() {
+      const time = scheduler.nextTime();
+      return time === NEVER ? undefined : new Date(time);
+    },
+
     startAutoRefresh() {
-      assertOpen(runtime);
-      return scheduler.start();
+      lifetime.assertOpen();
+      const caller = {};
+      if (autoRefreshers.add(caller).size === 1) {
+        scheduler.start(
+          () => refresher.startDue(),
+          () => void loader.scan(),
+        );
+      }
+      return () => {
+        if (autoRefreshers.delete(caller) && autoRefreshers.size === 0) scheduler.stop();
+      };
     },
+
     async close() {
-      runtime.isClosed = true;
-      scheduler.halt();
-      await withDeadline("close", 2 * runtime.patienceMs, drain).catch(() => {});
-      endAll();
-      const files = [...runtime.files.values()];
-      await Promise.all(files.map(dropRetry));
-      return { unsaved: files.flatMap((file) => (file.pending.length > 0 ? file.ids : [])) };
+      scheduler.stop();
+      await waitAtMost(2 * settings.longTimeoutMs, lifetime.close());
+      logins.cancelAll();
+      await Promise.all(catalog.unsavedFiles().map((file) => file.close()));
+      return {
+        unsaved: catalog.unsavedFiles().flatMap((file) => catalog.entriesIn(file).map(({ id }) => id)),
+      };
     },
   };
 }

@@ -1,10 +1,11 @@
+export type { CredentialEdit } from "../credential/edit.js";
 export { createAuthHost } from "./host.js";
 export { type CredentialStore, memoryStore } from "./store.js";
 export type {
   AuthEvent,
   AuthHost,
   AuthHostOptions,
-  CredentialEdit,
+  CallbackOptions,
   CredentialStatus,
   CredentialSummary,
   LoadReport,

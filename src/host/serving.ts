@@ -1,129 +1,96 @@
 import { quote } from "../core/checks.js";
-import { timeLeft, untilAborted, withDeadline } from "../core/deadline.js";
+import { untilAborted } from "../core/deadline.js";
 import { PluginKitError } from "../core/error.js";
-import { changesAnything, deltaOf, warnOfIssues } from "../plugin/delta.js";
-import { discoverModels, type ModelInfo } from "../plugin/models.js";
-import { dueAt, isRevoked, slotOf } from "./catalog.js";
-import { secretOf } from "./identity.js";
-import { callBriefly } from "./plugin-calls.js";
-import { check } from "./reading.js";
-import { flightFor, lend, type Reason } from "./refreshing.js";
-import { assertOpen, type CredentialFile, type Runtime, type Slot } from "./runtime.js";
-import { NEVER, retryTime } from "./schedule.js";
-import { toStored } from "./snapshot.js";
-import type { Abortable, AuthHost, StoredCredential } from "./types.js";
+import { hasNewTokens } from "../credential/grant.js";
+import { isExpired, isRevoked, reasonToWithhold } from "../credential/health.js";
+import type { Catalog } from "./catalog.js";
+import type { Entry } from "./entry.js";
+import type { Loader } from "./loader.js";
+import type { Refresher } from "./refresher.js";
+import type { Lifetime, Settings } from "./settings.js";
+import type { StoredCredential } from "./types.js";
 
-function usable(runtime: Runtime, id: string): Slot {
-  const slot = slotOf(runtime, id);
-  if (slot.snapshot.disabled) throw new PluginKitError("disabled", `The credential ${quote(id)} is disabled`);
-  if (isRevoked(slot.file)) throw slot.file.trouble?.error;
-  return slot;
+type Signal = AbortSignal | undefined;
+
+/** How a request gets its credential. It has no state of its own. */
+export interface Serving {
+  /** The entry, if it can be served at once. */
+  ready(id: string): Entry | undefined;
+  /** The entry, after a look in the store if the id is new. */
+  find(id: string, signal?: Signal): Promise<Entry>;
+  /** The entry, refreshed first if that is needed. */
+  get(id: string, signal?: Signal): Promise<Entry>;
+  refresh(
+    id: string,
+    rejected: Pick<StoredCredential, "storage"> | undefined,
+    signal: Signal,
+  ): Promise<Entry>;
 }
 
-function stored(slot: Slot): Promise<StoredCredential> {
-  slot.stored ??= Promise.resolve(toStored(slot.snapshot, slot.record, slot.id, slot.file.name));
-  return slot.stored;
-}
-
-/** A clock that was set back makes the copy stale, too. */
-const isChecked = ({ maxStaleMs }: Runtime, { checkedAt }: CredentialFile, now: number) =>
-  timeLeft(checkedAt, maxStaleMs, now) > 0;
-
-const isExpired = ({ snapshot }: Slot, now: number) => (snapshot.expiresAt ?? NEVER) <= now;
-
-/** Waits for the file's refresh. A timeout or an abort releases only this caller. */
-async function awaitRefresh(
-  runtime: Runtime,
-  slot: Slot,
-  reason: Reason,
-  signal: AbortSignal | undefined,
-): Promise<void> {
-  signal?.throwIfAborted();
-  const flight = flightFor(runtime, slot, reason);
-  flight.hurry();
-  try {
-    await withDeadline("The refresh", runtime.timeoutMs, () => flight.done, signal);
-  } catch (error) {
-    if (!signal?.aborted && slot.file.flight === flight) flight.lapse();
-    throw error;
+export function createServing(
+  { now, maxStaleMs }: Settings,
+  lifetime: Lifetime,
+  catalog: Catalog,
+  loader: Loader,
+  refresher: Refresher,
+): Serving {
+  function enabled(id: string): Entry {
+    const entry = catalog.entry(id);
+    if (entry.snapshot.disabled)
+      throw new PluginKitError("disabled", `The credential ${quote(id)} is disabled`);
+    return entry;
   }
-}
 
-async function getSlowly(
-  runtime: Runtime,
-  id: string,
-  signal: AbortSignal | undefined,
-): Promise<StoredCredential> {
-  assertOpen(runtime);
-  signal?.throwIfAborted();
-  const { file } = slotOf(runtime, id);
-  if (!isChecked(runtime, file, runtime.now())) await untilAborted(check(runtime, file), signal);
-
-  let slot = usable(runtime, id);
-  let failure: unknown;
-  const now = runtime.now();
-  const isDue = dueAt(slot.file, now) <= now;
-  // While the token still works, a refresh that has already taken too long is not worth a second wait.
-  if (slot.file.flight ? isExpired(slot, now) || (isDue && !slot.file.flight.isOverdue) : isDue) {
-    assertOpen(runtime);
-    failure = await awaitRefresh(runtime, slot, "due", signal).catch((error) => error);
+  async function find(id: string, signal: Signal): Promise<Entry> {
+    lifetime.assertOpen();
     signal?.throwIfAborted();
-    slot = usable(runtime, id);
+    if (!catalog.find(id)) await untilAborted(loader.lookFor(id), signal);
+    return catalog.entry(id);
   }
-  failure ??= slot.file.trouble?.error;
-  if (failure && isExpired(slot, runtime.now())) throw failure;
-  return stored(slot);
-}
 
-export function get(runtime: Runtime, id: string, options?: Abortable): Promise<StoredCredential> {
-  const slot = runtime.slots.get(id);
-  if (slot && !slot.file.trouble && !slot.snapshot.disabled && !runtime.isClosed) {
-    const now = runtime.now();
-    if (now < dueAt(slot.file, now) && isChecked(runtime, slot.file, now)) return stored(slot);
+  /** Refreshes what is due, and gives the entry unless its token is known not to work. */
+  async function serve(id: string, signal: Signal): Promise<Entry> {
+    const failure = await refresher.refreshIfDue(enabled(id), signal);
+    signal?.throwIfAborted();
+    const entry = enabled(id);
+    if (failure && isExpired(entry.snapshot, now())) throw failure;
+    const reason = reasonToWithhold(entry.snapshot, refresher.healthOf(entry.file), now());
+    if (reason) throw reason;
+    return entry;
   }
-  return getSlowly(runtime, id, options?.signal);
-}
 
-export async function refresh(
-  runtime: Runtime,
-  id: string,
-  { rejected, signal }: Parameters<AuthHost["refresh"]>[1] = {},
-): Promise<StoredCredential> {
-  assertOpen(runtime);
-  const { file, snapshot } = slotOf(runtime, id);
-  const canRefresh = !file.isBorrowed && snapshot.claim.auth.refresh;
-  // In each of these cases the store may already hold the answer.
-  if (rejected || !canRefresh || snapshot.disabled || isRevoked(file)) {
-    await untilAborted(check(runtime, file), signal);
-    assertOpen(runtime);
-  }
-  const slot = usable(runtime, id);
-  if (!canRefresh) return stored(slot);
-  if (rejected) {
-    if (secretOf(rejected.storage) !== secretOf(slot.record.storage)) return getSlowly(runtime, id, signal);
-    // A storm of 401s gets one early retry, and then waits as everyone else does.
-    const { trouble } = slot.file;
-    if (
-      trouble &&
-      (trouble.failures > 1 || trouble.error.retryAfterMs) &&
-      retryTime(trouble, runtime.now()) > runtime.now()
-    )
-      throw trouble.error;
-  }
-  await awaitRefresh(runtime, slot, rejected ? "rejected" : "asked", signal);
-  return stored(usable(runtime, id));
-}
+  return {
+    find,
 
-export async function models(runtime: Runtime, id: string): Promise<ModelInfo[]> {
-  await get(runtime, id);
-  const slot = usable(runtime, id);
-  const provider = runtime.models.get(slot.snapshot.claim.provider);
-  if (!provider) return [];
-  const { given, request, scope, store } = lend(runtime, slot);
-  return callBriefly(runtime, scope, "model discovery", async ({ host }) => {
-    const found = await discoverModels(provider, request, host);
-    const delta = warnOfIssues(deltaOf(given, found.authUpdate), host);
-    if (changesAnything(delta) && !slot.file.isBorrowed) await store(delta);
-    return found.models;
-  });
+    ready(id) {
+      const entry = catalog.find(id);
+      if (!entry || lifetime.isClosed) return undefined;
+      const time = now();
+      return entry.file.wasCheckedWithin(maxStaleMs, time) && refresher.isReady(entry, time)
+        ? entry
+        : undefined;
+    },
+
+    async get(id, signal) {
+      const { file } = await find(id, signal);
+      if (!file.wasCheckedWithin(maxStaleMs, now())) await untilAborted(file.check(), signal);
+      lifetime.assertOpen();
+      return serve(id, signal);
+    },
+
+    async refresh(id, rejected, signal) {
+      // What the caller wants replaced is what is stored now, and the store may already hold its successor.
+      await untilAborted((await find(id, signal)).file.check(), signal);
+      const entry = enabled(id);
+      if (rejected && hasNewTokens(rejected.storage, entry.record.storage)) return serve(id, signal);
+      if (rejected) refresher.noteRejection(entry);
+      if (!entry.snapshot.canRefresh) return serve(id, signal);
+
+      await refresher.refreshNow(entry, signal);
+      const refreshed = enabled(id);
+      const health = refresher.healthOf(refreshed.file);
+      if (isRevoked(health)) throw health.failure?.error;
+      return refreshed;
+    },
+  };
 }

@@ -1,6 +1,8 @@
+import { quote } from "../core/checks.js";
 import { withDeadline } from "../core/deadline.js";
-import { PluginKitError } from "../core/error.js";
+import { isPluginKitError, PluginKitError } from "../core/error.js";
 import { inTurn, limiter, type Turn } from "../core/limiter.js";
+import { failureCode } from "../core/network.js";
 
 /**
  * Where credential files live. Names are plain `*.json` base names. Every method must settle in
@@ -51,4 +53,24 @@ export function memoryStore(files: Readonly<Record<string, string>> = {}): Crede
       }
     },
   };
+}
+
+/**
+ * Runs one operation of a store. The store's own message may quote the text that it was given, so only its
+ * code is passed on.
+ *
+ * @throws `store-failed`, or the store's own `invalid-credential`.
+ */
+export async function inStore<T>(
+  action: string,
+  name: string | undefined,
+  work: () => Promise<T>,
+): Promise<T> {
+  try {
+    return await work();
+  } catch (cause) {
+    if (isPluginKitError(cause) && cause.code === "invalid-credential") throw cause;
+    const target = name === undefined ? "the store" : quote(name);
+    throw new PluginKitError("store-failed", `Could not ${action} ${target}: ${failureCode(cause)}`);
+  }
 }

@@ -1,4 +1,5 @@
 import type { JsonObject } from "../core/json.js";
+import type { CredentialEdit } from "../credential/edit.js";
 import type { AuthData, AuthProvider } from "../plugin/auth-types.js";
 import type { ProviderPlugin } from "../plugin/define.js";
 import type { HostConfig, Logger } from "../plugin/host-context.js";
@@ -40,7 +41,16 @@ export interface StoredCredential extends AuthData {
 
 /** Something that happened to a credential. It holds no secret. */
 export interface AuthEvent {
-  readonly type: "login" | "refreshed" | "refresh-failed" | "revoked" | "unsaved" | "saved" | "removed";
+  readonly type:
+    | "login"
+    | "refreshed"
+    | "refresh-failed"
+    | "revoked"
+    | "unsaved"
+    | "saved"
+    | "added"
+    | "broken"
+    | "removed";
   readonly id: string;
   readonly provider: string;
   /** The cause, for a failure. */
@@ -86,16 +96,6 @@ export interface LoadReport {
   readonly broken: { readonly name: string; readonly reason: string }[];
 }
 
-/** An operator's change. `null` or `""` clears a field; `metadata` is merged, and an `undefined` key is cleared. */
-export interface CredentialEdit {
-  /** This, `prefix` and `proxyUrl` apply to every record in the credential's file. */
-  readonly disabled?: boolean | undefined;
-  readonly prefix?: string | null | undefined;
-  readonly proxyUrl?: string | null | undefined;
-  readonly label?: string | null | undefined;
-  readonly metadata?: JsonObject | undefined;
-}
-
 /** How to log in. */
 export interface LoginOptions {
   /** Your callback route's address, for an authorization code login. */
@@ -114,6 +114,12 @@ export interface StartedLogin {
   readonly expiresAt: Date;
 }
 
+/** Which login a pasted text is for. */
+export interface CallbackOptions {
+  /** Needed for a bare code. If the text has a state too, the two must agree. */
+  readonly state?: string | undefined;
+}
+
 /** How a login ended. */
 export type LoginOutcome =
   | { readonly status: "success"; readonly credentials: CredentialSummary[] }
@@ -129,13 +135,20 @@ export interface Abortable {
 
 /** Drives auth plugins over a store. A method that takes an id rejects with `not-found` for an unknown one. */
 export interface AuthHost {
-  /** Reads every file. Call it at start, and again to pick up new files. Rejects only if the store cannot be listed. */
+  /** Reads every file. Call it at start. Rejects only if the store cannot be listed. */
   load(): Promise<LoadReport>;
-  /** Saves a file that a plugin claims. Rejects with `conflict` rather than replace another account's. */
-  importFile(name: string, text: string): Promise<CredentialSummary[]>;
+  /**
+   * Saves a file that a plugin claims. An older copy of the stored credential changes no token. Rejects with
+   * `conflict` rather than replace what may be another account's, unless `replace` is set.
+   */
+  importFile(
+    name: string,
+    text: string,
+    options?: { readonly replace?: boolean | undefined },
+  ): Promise<CredentialSummary[]>;
   /** Every credential, from memory, by id. */
   list(): CredentialSummary[];
-  /** The credential, refreshed first if it is due. Rejects if it is `disabled` or `revoked`, or `failing` and expired. */
+  /** The credential, refreshed first if it is due. Rejects if it is disabled, or its token is known not to work. */
   get(id: string, options?: Abortable): Promise<StoredCredential>;
   /** Refreshes now. After a 401, pass the credential that got it as `rejected`: if that is already replaced, nothing is sent. */
   refresh(
@@ -146,9 +159,14 @@ export interface AuthHost {
   /** Deletes the credential's file, and so every record in it. */
   remove(id: string): Promise<void>;
   startLogin(provider: string, options?: LoginOptions): Promise<StartedLogin>;
-  /** Takes the redirect: a whole URL, or its path or query. Rejects unless its state names a login that awaits one. */
-  submitCallback(url: string | URL): Promise<void>;
-  /** Checks once. Call it as often as you like: the plugin is asked only at its own interval. A login's outcome is given once. */
+  /**
+   * Takes the redirect: a URL, its path or query, `code#state`, or a bare code with `state`. Rejects unless
+   * the state names a login that awaits one.
+   */
+  submitCallback(text: string | URL, options?: CallbackOptions): Promise<void>;
+  /** Takes the redirect as `submitCallback` does, and waits until the login has ended and is saved. */
+  completeLogin(text: string | URL, options?: CallbackOptions & Abortable): Promise<LoginOutcome>;
+  /** Checks once. Call it as often as you like: the plugin is asked only at its own interval. An outcome is given for 5 minutes. */
   pollLogin(state: string): Promise<LoginStatus>;
   /** Polls until the login ends. */
   waitForLogin(state: string, options?: Abortable): Promise<LoginOutcome>;

@@ -7,8 +7,8 @@ import { toText } from "../core/bytes.js";
 import { PluginKitError } from "../core/error.js";
 import { MAX_CREDENTIAL_LENGTH } from "../core/json-text.js";
 import { inTurn, limiter } from "../core/limiter.js";
+import { isFileName } from "../credential/file-names.js";
 import type { CredentialStore } from "../host/store.js";
-import { isFileName } from "../plugin/file.js";
 import { withFolderLock } from "./lock.js";
 import { ignoring, type Owners, ownersOnThisMachine, shortHash } from "./owner.js";
 

@@ -19,11 +19,16 @@ export interface AuthData<S extends object = JsonObject> {
   readonly nextRefreshAfter?: Date | undefined;
   /** Yours: when it stops working. Until then the host serves it even while refreshes fail. */
   readonly expiresAt?: Date | undefined;
+  /**
+   * Yours: a stable name for the account, with its organisation. Equal means one account, and unequal
+   * means two. A second login or an import replaces a credential only if it is for the same account.
+   */
+  readonly account?: string | undefined;
   /** The host's: always your `identifier`. Leave it out. */
   readonly provider?: string | undefined;
   /** Defaults to the file's name. Give each record of a shared file its own, and the same one every time. */
   readonly id?: string | undefined;
-  /** At login: a plain `*.json` name that is the same for one account and differs between accounts. Defaults to `id`, or else a random one. */
+  /** At login: a plain `*.json` name that is the same for one account and differs between accounts. Defaults to one made from `id` or `account`, or else a random one. */
   readonly fileName?: string | undefined;
   /** Shown to operators, who may replace it. Never a secret. */
   readonly label?: string | undefined;
@@ -82,6 +87,14 @@ export interface StartLoginResult {
   readonly intervalMs?: number | undefined;
 }
 
+/** The parameters of a login's redirect. */
+export interface LoginCallback {
+  readonly code?: string | undefined;
+  readonly error?: string | undefined;
+  /** The server that says it sent them (RFC 9207). */
+  readonly iss?: string | undefined;
+}
+
 /** The host asks whether a login has finished. */
 export interface PollLoginRequest {
   /** Your own identifier. */
@@ -91,7 +104,7 @@ export interface PollLoginRequest {
   /** What `startLogin` returned, with what earlier polls added. */
   readonly metadata: JsonObject;
   /** The redirect's parameters, once they have reached the host with this login's state. */
-  readonly callback?: { readonly code?: string | undefined; readonly error?: string | undefined } | undefined;
+  readonly callback?: LoginCallback | undefined;
 }
 
 /** `error` ends the login. A thrown error does not, unless it is `revoked`: the host polls again. */

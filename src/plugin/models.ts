@@ -1,4 +1,3 @@
-import { checked, list, object } from "../core/checks.js";
 import type { JsonObject } from "../core/json.js";
 import { defined } from "../core/json-values.js";
 import type { Awaitable, RefreshRequest, RefreshResult } from "./auth-types.js";
@@ -61,25 +60,6 @@ export interface ModelProvider<S extends object = object> {
   staticModels?(host: HostContext): Awaitable<ModelsResult<S>>;
   /** The models of one credential. Without it, `staticModels` answers. Never rotate a token here. */
   modelsForAuth?(request: RefreshRequest<S>, host: HostContext): Awaitable<ModelsResult<S>>;
-}
-
-/** Asks for a credential's models, or with no `request` for the static ones. */
-export async function discoverModels(
-  provider: ModelProvider<object>,
-  request: RefreshRequest<object> | undefined,
-  host: HostContext,
-): Promise<{ models: ModelInfo[]; authUpdate: unknown }> {
-  const result: unknown = await (request && provider.modelsForAuth
-    ? provider.modelsForAuth(request, host)
-    : (provider.staticModels?.(host) ?? []));
-  const { models, authUpdate } = Array.isArray(result)
-    ? { models: result, authUpdate: undefined }
-    : Object(result);
-  const all = checked("invalid-message", "model list", (at) => list(object, models, at, "models"));
-  return {
-    models: all.filter(({ id }) => typeof id === "string" && id.trim() !== "") as unknown as ModelInfo[],
-    authUpdate,
-  };
 }
 
 /** The fields of a `RegistryModel` that discovery can fill. */

@@ -1,5 +1,5 @@
 import { randomHex } from "../core/bytes.js";
-import { timeLeft } from "../core/deadline.js";
+import { Pacers } from "../invoke/pacer.js";
 import type { PollLoginRequest, PollLoginResult } from "../plugin/auth-types.js";
 import type { HostContext } from "../plugin/host-context.js";
 import { describeFailure, grantedBy, isPassing, post, type Reply, transientFailure } from "./endpoint.js";
@@ -11,60 +11,25 @@ export type Polled = PollLoginResult<OAuthStorage>;
 /** Unguessable, and valid on CLIProxyAPI's host. */
 export const newState = (): string => randomHex(24);
 
-interface Progress {
-  readonly expiresAt: number;
-  intervalMs: number;
-  polledAt: number | undefined;
-  isBusy: boolean;
-  isOver: boolean;
-}
-
 /**
- * Makes a `pollLogin` that keeps its own pace and finishes each login once, because CLIProxyAPI's host
- * does neither. `ask` gets the current interval, and may return a new one. The login's metadata must
- * hold `expires_at` and `interval_ms`, so that a plugin that was restarted can carry on.
+ * Makes a `pollLogin` that keeps its own pace and finishes each login once, whatever host calls it. `ask`
+ * gets the current interval, and may return a new one. The login's metadata must hold `expires_at` and
+ * `interval_ms`, so that a plugin that was restarted can carry on.
  */
 export function pacedPolls(
   ask: (request: PollLoginRequest, intervalMs: number, host: HostContext) => Promise<Polled> | undefined,
 ) {
-  const logins = new Map<string, Progress>();
-
-  function progressOf({ state, metadata }: PollLoginRequest, now: number): Progress {
-    const known = logins.get(state);
-    if (known) return known;
-    for (const [other, { expiresAt }] of logins) if (expiresAt <= now) logins.delete(other);
-    const progress = {
-      expiresAt: Number(metadata.expires_at) || 0,
-      intervalMs: Number(metadata.interval_ms) || 0,
-      polledAt: undefined,
-      isBusy: false,
-      isOver: false,
-    };
-    logins.set(state, progress);
-    return progress;
-  }
-
-  return async (request: PollLoginRequest, host: HostContext): Promise<Polled> => {
-    const now = host.now();
-    const login = progressOf(request, now);
-    if (login.isOver) return { status: "error", message: "This login has already finished" };
-    if (login.isBusy) return { status: "pending" };
-    if (now >= login.expiresAt) return { status: "error", message: "The login has expired" };
-    const wait = timeLeft(login.polledAt, login.intervalMs, now);
-    if (wait > 0) return { status: "pending", intervalMs: wait };
-    const asked = ask(request, login.intervalMs, host);
-    if (!asked) return { status: "pending" };
-
-    login.isBusy = true;
-    const result = await asked.finally(() => {
-      login.isBusy = false;
-      login.polledAt = host.now();
+  const pacers = new Pacers<Polled>();
+  return (request: PollLoginRequest, host: HostContext): Promise<Polled> =>
+    pacers.of(request.state, undefined, host.now()).poll(request, host.now, async (paced) => {
+      if (!(host.now() < Number(paced.metadata.expires_at)))
+        return { status: "error", message: "The login has expired" };
+      const lastMs = Number(paced.metadata.interval_ms) || 0;
+      const result = await ask(paced, lastMs, host);
+      if (result?.status !== "pending") return result ?? { status: "pending" };
+      const intervalMs = result.intervalMs ?? lastMs;
+      return { ...result, intervalMs, metadata: { interval_ms: intervalMs } };
     });
-    login.isOver = result.status !== "pending";
-    if (result.status !== "pending") return result;
-    login.intervalMs = result.intervalMs ?? login.intervalMs;
-    return { ...result, intervalMs: login.intervalMs, metadata: { interval_ms: login.intervalMs } };
-  };
 }
 
 /** After a failure that may pass, polling slows down (RFC 8628, section 3.5). */

@@ -3,9 +3,9 @@ import { PluginKitError } from "../core/error.js";
 import type { JsonObject } from "../core/json.js";
 import { httpUrl } from "../core/network.js";
 import { numberOption } from "../core/options.js";
+import { stringMap } from "../credential/values.js";
 import type { Awaitable } from "../plugin/auth-types.js";
 import type { HostContext } from "../plugin/host-context.js";
-import { stringMap } from "../plugin/results.js";
 
 /** A token endpoint's reply, whole. */
 export interface TokenReply extends JsonObject {

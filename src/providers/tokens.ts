@@ -6,9 +6,9 @@ import { parseJson } from "../core/json.js";
 import { defined } from "../core/json-values.js";
 import { failureCode } from "../core/network.js";
 import { readTime, toDate, toIso } from "../core/time.js";
+import { safeFileName } from "../credential/file-names.js";
 import type { AuthData, AuthProvider } from "../plugin/auth-types.js";
 import { authError, providerId } from "../plugin/define.js";
-import { loginFileName } from "../plugin/file.js";
 import type { HostContext } from "../plugin/host-context.js";
 import { describeFailure, grantedBy, post, secondsIn, transientFailure } from "./endpoint.js";
 import { field, isOfType, labelIn } from "./files.js";
@@ -104,13 +104,13 @@ export async function loginRecord(
     if (account) {
       const label = typeof identity?.label === "string" ? identity.label : undefined;
       // The hash keeps apart two accounts whose names differ only in what a file name cannot hold.
-      const fileName = loginFileName(
-        provider,
+      const fileName = safeFileName(
         `${provider}-${account.slice(0, 80)}-${toHex(await sha256(account)).slice(0, 12)}`,
       );
       return {
         ...record,
         storage: defined({ ...record.storage, account, label }),
+        account,
         fileName,
         label: label ?? account,
       };
@@ -118,7 +118,7 @@ export async function loginRecord(
   } catch (error) {
     host.log.warn(`identify failed, so this login gets a new file: ${failureCode(error)}`);
   }
-  return { ...record, fileName: loginFileName(provider, undefined) };
+  return record;
 }
 
 /** The half of an OAuth provider that does not depend on how the login went. */
@@ -164,6 +164,7 @@ export function tokenMethods(
           expiresAt === undefined ? unknown : timesFor(options, expiresAt, issuedAt, !!refresh_token);
         return {
           storage: defined({ access_token, refresh_token, id_token, expired, last_refresh, account }),
+          account,
           label: labelIn(request),
           ...times,
         };

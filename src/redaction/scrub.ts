@@ -1,97 +1,60 @@
-import { eachString, isSecretName, REDACTED } from "./secrets.js";
+import { sharedPieces } from "./pieces.js";
+import { isSecretName, isSecretPair, PAIR, PLAIN_WORDS, REDACTED } from "./secrets.js";
+import { listSecrets, type Secrets } from "./sources.js";
 
-/** Where one call's secrets are. The lists only grow, and cost nothing until something is scrubbed. */
-export interface Secrets {
-  /** Values in which every string is secret, or functions that give them. */
-  readonly all: unknown[];
-  /** Values in which the strings under a secret's name are, and the passwords of URLs. */
-  readonly named: unknown[];
-  /** Text in any format, whole or cut off, in which named values and whatever looks like a token are. */
-  readonly texts: string[];
+export const MAX_LINE = 2000;
+
+/** One way to read a text. `offsets` gives each character's place in the text as it was written. */
+interface Reading {
+  readonly text: string;
+  readonly offsets?: readonly number[];
 }
 
-/** Shorter text would match by chance. */
-const MIN_LENGTH = 4;
-/** This much of a secret in a row is removed, so that quoting a part of it does not get past. */
-const PIECE = 12;
-/** A longer secret is indexed in steps, which finds any 23 characters in a row in a twelfth of the time. */
-const LONG = 16_384;
+const ESCAPE_OR_CHARACTER = /%[0-7][\da-f]|%[c-f][\da-f](?:%[89ab][\da-f])+|\\+u[\da-f]{4}|\\+[^\\]|./gis;
 
-const PAIR = /([\w.-]{1,48})\\?["']?\s{0,4}[:=]\s{0,4}\\?["']?(?:Bearer |Basic )?([^\s"'&,;?{}[\]]+)/gi;
-const TOKEN_RUN = /[\w.~+/-]{16,}=*/g;
-const URL_PARTS = /^(?:[a-z][a-z\d+.-]*:\/\/|(?=[^\s:@]+:[^\s@]+@))(?:([^?#]*)@)?[^/?#]*(.*)$/is;
-const PLAIN_WORDS = /^[A-Za-z][a-z]*(?:_[a-z]+)*\.?$|^\d{1,4}$/;
-const ERROR_NAME = /^(?:E[A-Z]{3,14}|[A-Z]+(?:_[A-Z]+)+|(?:[A-Z][a-z]{2,})+)$/;
-
-/** Whether text is spelled as an error code is. Those are what a reader of the log needs most. */
-const isErrorCode = (text: string) => text.length <= 48 && (PLAIN_WORDS.test(text) || ERROR_NAME.test(text));
-
-/** Whether a named value is a secret. `code` is both an OAuth secret and the usual name of an error. */
-const isSecretPair = (name: string, value: string) =>
-  isSecretName(name) && !(/code$/i.test(name) && isErrorCode(value));
-
-/** Hides a proxy's user name and password, however they are spelled. */
-export const redactProxy = (url: string): string =>
-  url.replace(/^([a-z\d+.-]+:\/\/)?.*@/is, `$1${REDACTED}@`).replace(/[?#].*/s, "");
-
-function decoded(text: string): string {
+function unescaped(written: string): string {
+  if (written.length === 1) return written;
   try {
-    return decodeURIComponent(text.replaceAll("\\", ""));
+    return written[0] === "%"
+      ? decodeURIComponent(written)
+      : JSON.parse(`"${written.replace(/^\\+/, "\\")}"`);
   } catch {
-    return text;
+    return written;
   }
 }
 
-/** An index of pieces of secrets, which `update` extends with those that are new. */
-function pieceIndex(secrets: Secrets) {
-  const pieces = new Set<string>();
-  const lengths: number[] = [];
-  const read = { all: 0, named: 0, texts: 0 };
-
-  function add(secret: string): void {
-    if (secret.length < MIN_LENGTH) return;
-    const isPlain = /^[\w.-]*$/.test(secret);
-    const escaped = isPlain
-      ? []
-      : [JSON.stringify(secret).slice(1, -1), encodeURIComponent(secret.toWellFormed()), decoded(secret)];
-    for (const form of new Set([secret, ...escaped])) {
-      const length = Math.min(form.length, PIECE);
-      if (length < MIN_LENGTH) continue;
-      if (!lengths.includes(length))
-        lengths.splice(lengths.filter((other) => other > length).length, 0, length);
-      for (let at = 0; at + length < form.length; at += form.length > LONG ? PIECE : 1)
-        pieces.add(form.slice(at, at + length));
-      pieces.add(form.slice(-length));
-    }
+/** The text as it is, and with URL and JSON escapes undone, since a secret may be quoted in either form. */
+function readingsOf(text: string): Reading[] {
+  if (!/[%\\]/.test(text)) return [{ text }];
+  let plain = "";
+  const offsets: number[] = [];
+  for (const { 0: written, index } of text.matchAll(ESCAPE_OR_CHARACTER)) {
+    plain += unescaped(written);
+    while (offsets.length < plain.length) offsets.push(index);
   }
-  function addPairs(text: string): void {
-    for (const [, name = "", value = ""] of text.matchAll(PAIR)) if (isSecretPair(name, value)) add(value);
-  }
-  function addValue(text: string, isSecret: boolean): void {
-    const [isUrl, userInfo = "", rest = ""] = URL_PARTS.exec(text) ?? [];
-    add(userInfo.slice(userInfo.indexOf(":") + 1));
-    addPairs(rest);
-    if (!isSecret) return;
-    if (!isUrl || !text.includes("://")) add(text.replace(/^(?:Bearer|Basic) /i, ""));
-    else if (rest.length >= PIECE) add(rest);
-  }
-  function update(): void {
-    while (read.all < secrets.all.length) {
-      const value = secrets.all[read.all++];
-      eachString(typeof value === "function" ? value() : value, (text) => addValue(text, true));
-    }
-    while (read.named < secrets.named.length) eachString(secrets.named[read.named++], addValue);
-    while (read.texts < secrets.texts.length) {
-      const text = secrets.texts[read.texts++] as string;
-      addPairs(text);
-      for (const [run] of text.matchAll(TOKEN_RUN)) if (!run.startsWith("//") && !isErrorCode(run)) add(run);
-    }
-  }
-  return { pieces, lengths, update };
+  return [{ text }, { text: plain, offsets: [...offsets, text.length] }];
 }
 
-/** What looks like a secret even though the call never held it. */
-function scrubByForm(text: string): string {
+/** Replaces each run of text that the `pieces` cover. */
+function hidePieces(text: string, pieces: ReadonlySet<string>, lengths: readonly number[]): string {
+  if (pieces.size === 0) return text;
+  const isHidden = new Uint8Array(text.length);
+  for (const { text: read, offsets } of readingsOf(text)) {
+    for (let at = 0; at < read.length; at++) {
+      const length = lengths.find((candidate) => pieces.has(read.slice(at, at + candidate)));
+      if (length) isHidden.fill(1, offsets?.[at] ?? at, offsets ? offsets[at + length] : at + length);
+    }
+  }
+  let result = "";
+  for (let at = 0; at < text.length; at++) {
+    if (!isHidden[at]) result += text[at];
+    else if (!isHidden[at - 1]) result += REDACTED;
+  }
+  return result;
+}
+
+/** Replaces what looks like a secret even though the call never held it. */
+function hideByForm(text: string): string {
   return text
     .replace(/Unexpected token .{1,80}? is not valid JSON/gs, "invalid JSON")
     .replace(/(:\/\/)[^\s/@]+@/g, `$1${REDACTED}@`)
@@ -103,32 +66,38 @@ function scrubByForm(text: string): string {
       // In prose, a word after "token: " is more often the rest of the sentence.
       const isValue = lead.endsWith(": ")
         ? /^(?=.*\d).{7,}[^:]$|^[\w+/=-]{20,}$/.test(value)
-        : value.length >= MIN_LENGTH;
+        : value.length > 3;
       return isValue && !PLAIN_WORDS.test(value) && isSecretPair(name, value) ? lead + REDACTED : pair;
     });
 }
 
-/** Makes a function that replaces the secrets in a text. Its time is linear in both. */
-export function scrubber(secrets: Secrets): (text: string) => string {
-  const { pieces, lengths, update } = pieceIndex(secrets);
-  return (text) => {
-    update();
-    let result = "";
-    let copied = 0;
-    for (let at = 0; at < text.length; at++) {
-      const length = lengths.find((candidate) => pieces.has(text.slice(at, at + candidate)));
-      if (length === undefined) continue;
-      if (at > copied || result === "") result += text.slice(copied, at) + REDACTED;
-      copied = Math.max(copied, at + length);
-    }
-    return scrubByForm(result + text.slice(copied));
-  };
+/** Makes text safe to show. */
+export type Scrub = (text: string) => string;
+
+/**
+ * Returns what `build` makes with a function that replaces the secrets in a text. `build` runs twice:
+ * the first run only collects the texts, so that the secrets are searched once for all of them.
+ */
+export function scrubbed<T>(secrets: Secrets, build: (scrub: Scrub) => T): T {
+  const texts = new Set<string>();
+  build((text) => {
+    texts.add(text);
+    return text;
+  });
+  const all = listSecrets(secrets);
+  // A secret that is stored with URL escapes, as a proxy's password is, may be quoted without them.
+  for (const secret of [...all]) {
+    if (secret.includes("%")) all.add(secret.replace(/(?:%[\da-f]{2})+/gi, unescaped));
+  }
+  const readings = [...texts].flatMap(readingsOf).map(({ text }) => text);
+  const pieces = sharedPieces(readings, all);
+  const lengths = [...new Set(Array.from(pieces, ({ length }) => length))].sort((a, b) => b - a);
+  // A getter may give the second run a text that was not searched for.
+  return build((text) => (texts.has(text) ? hideByForm(hidePieces(text, pieces, lengths)) : REDACTED));
 }
 
-export const MAX_LINE = 2000;
-
 /** Scrubs a message, shortens it, and escapes control characters so that it stays one log line. */
-export function scrubLine(text: string, scrub: (text: string) => string): string {
+export function oneLine(text: string, scrub: Scrub): string {
   return scrub(text.slice(0, 4 * MAX_LINE))
     .slice(0, MAX_LINE)
     .replace(
@@ -138,15 +107,14 @@ export function scrubLine(text: string, scrub: (text: string) => string): string
 }
 
 function isSecretField(name: string, value: unknown): boolean {
+  if (typeof value === "string") return isSecretPair(name, value);
   if (typeof value === "number")
     return isSecretName(name) && !/tokens$/i.test(name) && Math.abs(value) >= 1000;
-  return typeof value === "string"
-    ? isSecretPair(name, value)
-    : typeof value === "object" && value !== null && isSecretName(name);
+  return typeof value === "object" && value !== null && isSecretName(name);
 }
 
 /** A JSON copy of any value, with its text scrubbed, and whatever has a secret's name replaced. */
-export function scrubValue(value: unknown, scrub: (text: string) => string): unknown {
+export function scrubValue(value: unknown, scrub: Scrub): unknown {
   let budget = 10_000;
   const walk = (item: unknown, depth: number): unknown => {
     if (typeof item === "string") return scrub(item);

@@ -2,12 +2,13 @@ import { newCursor, report } from "../core/checks.js";
 import { type Issue, isPluginKitError } from "../core/error.js";
 import type { JsonObject } from "../core/json.js";
 import { cloneJson, someLeaf } from "../core/json-values.js";
+import { tokensIn } from "../credential/grant.js";
+import { applyUpdate } from "../credential/merge.js";
+import { readUpdate } from "../credential/update.js";
+import { readParseResult, readPollResult, readStartResult } from "../invoke/results.js";
 import type { AuthData, AuthProvider } from "../plugin/auth-types.js";
 import { providerId } from "../plugin/define.js";
-import { applyDelta, deltaOf } from "../plugin/delta.js";
 import type { HostContext } from "../plugin/host-context.js";
-import { readParseResult, readPollResult, readStartResult } from "../plugin/results.js";
-import { isAccessToken, isRefreshToken, tokensIn } from "../plugin/rotation.js";
 import { eachString } from "../redaction/secrets.js";
 import { type AuthScenario, call, mustWork, noteSecrets, type Trial } from "./trial.js";
 
@@ -20,7 +21,7 @@ const parsing =
       await auth.parse({ provider, path: "check.json", fileName: "check.json", json: cloneJson(json) }, host),
     );
 
-const refreshTokensIn = (value: unknown) => tokensIn(value, isRefreshToken);
+const refreshTokensIn = (value: unknown) => tokensIn(value, "refreshToken");
 
 function checkKept(trial: Trial, method: string, token: string | undefined, storage: unknown): void {
   if (token && !someLeaf(storage, (leaf) => leaf === token))
@@ -52,12 +53,12 @@ async function checkRefresh(trial: Trial, record: AuthData): Promise<void> {
   trial.replies.length = 0;
   const outcome = await mustWork(trial, "refresh", refreshing);
   if (outcome) {
-    const delta = deltaOf(before, outcome.value);
-    for (const { path, message } of delta.issues)
+    const update = readUpdate(before, outcome.value);
+    for (const { path, message } of update.issues)
       report(trial.at, "refresh", "failed", `returned a bad result: ${path} ${message}`);
-    const { storage, metadata } = applyDelta(before, delta);
-    const access = tokensIn(trial.replies, isAccessToken).at(-1);
-    const stored = tokensIn(storage, isAccessToken);
+    const { storage, metadata } = applyUpdate(before, update);
+    const access = tokensIn(trial.replies, "accessToken").at(-1);
+    const stored = tokensIn(storage, "accessToken");
     if (trial.replies.length === 0) report(trial.at, "refresh", "no-request", "did not ask the upstream");
     if (
       access &&
@@ -65,7 +66,7 @@ async function checkRefresh(trial: Trial, record: AuthData): Promise<void> {
     ) {
       report(trial.at, "refresh", "dropped-token", "does not store the new access token");
     }
-    if ((delta.expiresAt ?? trial.time) < trial.time)
+    if ((update.expiresAt ?? trial.time) < trial.time)
       report(trial.at, "refresh", "expired", "gives an expiresAt in the past; a Date takes milliseconds");
     trial.said.push(["refresh", metadata]);
     const token = refreshTokensIn([before.storage, trial.replies]).at(-1);

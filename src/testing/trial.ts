@@ -3,8 +3,9 @@ import { withDeadline } from "../core/deadline.js";
 import type { JsonObject } from "../core/json.js";
 import type { AuthProvider, PollLoginRequest } from "../plugin/auth-types.js";
 import type { HostContext } from "../plugin/host-context.js";
-import { scrubber, scrubValue } from "../redaction/scrub.js";
+import { scrubbed, scrubValue } from "../redaction/scrub.js";
 import { eachString, isTokenLike } from "../redaction/secrets.js";
+import { secretsOf } from "../redaction/sources.js";
 import { type FakeHostOptions, fakeHost } from "./fake-host.js";
 
 /** What a provider is tested with. Make its tokens up: they are searched for, so give each six characters or more. */
@@ -102,7 +103,9 @@ export async function mustWork<T>(
 ): Promise<{ value: T } | undefined> {
   const outcome = await call(trial, method, work);
   if ("value" in outcome) return outcome;
-  const cause = scrubValue(outcome.error, scrubber({ all: [[...trial.secrets]], named: [], texts: [] }));
+  const cause = scrubbed(secretsOf({ tokens: [...trial.secrets] }), (scrub) =>
+    scrubValue(outcome.error, scrub),
+  );
   return report(
     trial.at,
     method,

@@ -1,10 +1,10 @@
 import { withDeadline } from "../core/deadline.js";
 import { PluginKitError } from "../core/error.js";
 import { numberOption } from "../core/options.js";
+import { type Facilities, guarded, publicConfig } from "../invoke/guard.js";
 import { definePlugin, type PluginMetadata, type ProviderPlugin, providerId } from "../plugin/define.js";
-import { type Facilities, type Guard, guard } from "../plugin/guard.js";
 import { type HostContext, loggerOf } from "../plugin/host-context.js";
-import { publicConfig, secretsOf } from "../plugin/redact.js";
+import { secretsOf } from "../redaction/sources.js";
 import { answerHttp, answerLog } from "./bridge.js";
 import { type Ask, remoteAuth, remoteModels } from "./remote.js";
 import { type Call, invoke, serve } from "./rpc.js";
@@ -48,7 +48,7 @@ export function createPluginClient(
   const timeoutMs = numberOption("timeoutMs", options.timeoutMs, TIMEOUT_MS, 1);
   const tokenTimeoutMs = options.timeoutMs ?? TOKEN_TIMEOUT_MS;
   /** The calls in progress. Each client has its own, so one plugin cannot use another's callback id. */
-  const calls = new Map<string | undefined, Guard>();
+  const calls = new Map<string | undefined, HostContext>();
   let lastId = 0;
 
   const ask: Ask = async (method, request, host, secrets, convert) => {
@@ -67,20 +67,15 @@ export function createPluginClient(
       now: host.now,
       config: context.host,
     };
-    const guarded = guard(facilities, secrets);
-    calls.set(callbackId, guarded);
-    try {
-      const ms = method === "auth.refresh" || method === "auth.login.poll" ? tokenTimeoutMs : timeoutMs;
-      const send = (limit: () => AbortSignal) => {
-        signal = limit();
-        return invoke(call, method, { ...request, ...context }, signal);
-      };
-      return convert(await withDeadline(method, ms, send, host.signal), guarded.line);
-    } catch (thrown) {
-      throw guarded.error(thrown);
-    } finally {
-      calls.delete(callbackId);
-    }
+    const ms = method === "auth.refresh" || method === "auth.login.poll" ? tokenTimeoutMs : timeoutMs;
+    const send = (limit: () => AbortSignal) => {
+      signal = limit();
+      return invoke(call, method, { ...request, ...context }, signal);
+    };
+    return guarded(facilities, secrets, async (lent, line) => {
+      calls.set(callbackId, lent);
+      return convert(await withDeadline(method, ms, send, host.signal), line);
+    }).finally(() => calls.delete(callbackId));
   };
 
   async function register(
@@ -131,16 +126,16 @@ export function createPluginClient(
     },
     handleHostCall: serve({
       async "host.http.do"(request) {
-        const guarded = calls.get(request.callbackId);
-        if (!guarded)
+        const lent = calls.get(request.callbackId);
+        if (!lent)
           throw new PluginKitError("invalid-argument", "host_callback_id is not that of a call in progress");
-        return answerHttp(request, guarded.host);
+        return answerHttp(request, lent);
       },
       "host.log"(request) {
         // A line with no id can be scrubbed only when there is no doubt about whose secrets it may hold.
         const [only] = !request.callbackId && calls.size === 1 ? calls.values() : [];
-        const guarded = calls.get(request.callbackId) ?? only;
-        if (guarded) answerLog(request, guarded.host);
+        const lent = calls.get(request.callbackId) ?? only;
+        if (lent) answerLog(request, lent);
         return {};
       },
     }),

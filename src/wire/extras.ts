@@ -1,14 +1,16 @@
 import { isObject } from "../core/checks.js";
 import type { JsonObject } from "../core/json.js";
 import { defined, filterKeys, nonEmpty } from "../core/json-values.js";
+import type { LoginCallback } from "../plugin/auth-types.js";
 
 /** The key of `Metadata` that carries what the Go types have no field for. */
 export const EXTRAS_KEY = "plugin_kit";
 
 interface Extras {
+  readonly account?: string | undefined;
   readonly userCode?: string | undefined;
   readonly intervalMs?: number | undefined;
-  readonly callback?: { readonly code?: string | undefined; readonly error?: string | undefined } | undefined;
+  readonly callback?: LoginCallback | undefined;
   /** Keys that are in `Metadata` only so that Go's host saves them. */
   readonly added?: readonly string[] | undefined;
 }
@@ -22,15 +24,16 @@ export function withExtras(metadata: JsonObject | undefined, extras: Extras): Js
 export function splitExtras(all: JsonObject = {}): Extras & { metadata: JsonObject } {
   const extras = all[EXTRAS_KEY];
   if (!isObject(extras)) return { metadata: all };
-  const { userCode, intervalMs, callback, added }: Record<string, unknown> = extras;
+  const { account, userCode, intervalMs, callback, added }: Record<string, unknown> = extras;
   const text = (value: unknown) => (typeof value === "string" && value !== "" ? value : undefined);
   const hidden = new Set([EXTRAS_KEY, ...(Array.isArray(added) ? added : [])]);
   return {
     metadata: filterKeys(all, (key) => !hidden.has(key)),
+    account: text(account),
     userCode: text(userCode),
     intervalMs: typeof intervalMs === "number" ? intervalMs : undefined,
     callback: isObject(callback)
-      ? defined({ code: text(callback.code), error: text(callback.error) })
+      ? defined({ code: text(callback.code), error: text(callback.error), iss: text(callback.iss) })
       : undefined,
   };
 }

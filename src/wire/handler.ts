@@ -1,11 +1,11 @@
 import { PluginKitError } from "../core/error.js";
 import type { JsonObject } from "../core/json.js";
 import { nonEmpty } from "../core/json-values.js";
+import { type Facilities, guarded } from "../invoke/guard.js";
 import { definePlugin, type ProviderPlugin } from "../plugin/define.js";
-import { type Facilities, guard } from "../plugin/guard.js";
-import { secretsOf } from "../plugin/redact.js";
+import { secretsOf } from "../redaction/sources.js";
 import { sendThroughHost } from "./bridge.js";
-import { authService, modelService, type Run } from "./plugin-service.js";
+import { authService, type CallerFor, modelService } from "./plugin-service.js";
 import { OPTIONAL_METHODS } from "./remote.js";
 import { type Call, invoke, type Service, serve } from "./rpc.js";
 
@@ -30,7 +30,7 @@ export function createPluginHandler(
   let running = 0;
   const onIdle: (() => void)[] = [];
 
-  const run: Run = async ({ host: config = {}, callbackId, clockOffsetMs = 0 }, given, secrets, work) => {
+  const callerFor: CallerFor = ({ host: config = {}, callbackId, clockOffsetMs = 0 }, given) => {
     let signal = given;
     const facilities: Facilities = {
       send: (request) => sendThroughHost(callHost, callbackId, request),
@@ -45,39 +45,37 @@ export function createPluginHandler(
       config,
       configYaml,
     };
-    secrets.named.push(config.proxyUrl);
-    secrets.texts.push(configYaml);
-    const guarded = guard(facilities, secrets);
-    running++;
-    try {
-      return await work(guarded);
-    } catch (thrown) {
-      throw guarded.error(thrown);
-    } finally {
-      if (--running === 0) while (onIdle.length > 0) onIdle.pop()?.();
-    }
+    return async (secrets, work) => {
+      secrets.named.push(config.proxyUrl);
+      secrets.texts.push(configYaml);
+      running++;
+      try {
+        return await guarded(facilities, secrets, work);
+      } finally {
+        if (--running === 0) while (onIdle.length > 0) onIdle.pop()?.();
+      }
+    };
   };
 
-  const runIfOpen: Run = (request, signal, secrets, work) =>
-    isShutDown
-      ? Promise.reject(new PluginKitError("closed", "The plugin has been shut down"))
-      : run(request, signal, secrets, work);
+  const callerIfOpen: CallerFor = (request, signal) => {
+    if (isShutDown) throw new PluginKitError("closed", "The plugin has been shut down");
+    return callerFor(request, signal);
+  };
 
   // Go's host expects the whole registration from both methods, and may send either one first.
-  const register: Service["plugin.register"] & object = ({ configYaml: text = "" }, signal) => {
+  const register: Service["plugin.register"] & object = async ({ configYaml: text = "" }, signal) => {
     if (typeof text !== "string")
       throw new PluginKitError("invalid-message", "config_yaml is not UTF-8 text");
     isShutDown = false;
-    return run({}, signal, { ...secretsOf({}), texts: [text] }, async ({ host }) => {
-      await plugin.configure?.(text, { ...host, configYaml: text });
-      configYaml = text;
-      return {
-        schemaVersion: SCHEMA_VERSION,
-        metadata,
-        lacks: nonEmpty(lacks),
-        capabilities: { auth: !!auth, models: !!models },
-      };
-    });
+    const secrets = { ...secretsOf({}), texts: [text] };
+    await callerFor({}, signal)(secrets, (host) => plugin.configure?.(text, { ...host, configYaml: text }));
+    configYaml = text;
+    return {
+      schemaVersion: SCHEMA_VERSION,
+      metadata,
+      lacks: nonEmpty(lacks),
+      capabilities: { auth: !!auth, models: !!models },
+    };
   };
 
   return serve({
@@ -87,10 +85,10 @@ export function createPluginHandler(
       if (isShutDown) return {};
       isShutDown = true;
       if (running > 0) await new Promise<void>((resolve) => onIdle.push(resolve));
-      await run({}, signal, secretsOf({}), () => plugin.shutdown?.());
+      await callerFor({}, signal)(secretsOf({}), () => plugin.shutdown?.());
       return {};
     },
-    ...(auth && authService(auth, runIfOpen)),
-    ...(models && modelService(plugin, models, runIfOpen)),
+    ...(auth && authService(auth, callerIfOpen)),
+    ...(models && modelService(plugin, models, callerIfOpen)),
   });
 }

@@ -24,13 +24,15 @@ export const isScheduleKey = (key: string): boolean =>
 /** A record from a plugin's reply, as an in-process plugin would have returned it. */
 export function fromWire(wire: Message<"AuthData">, now: number): AuthData {
   const all = wire.metadata ?? {};
-  const metadata = filterKeys(splitExtras(all).metadata, (key) => !isScheduleKey(key));
+  const extras = splitExtras(all);
+  const metadata = filterKeys(extras.metadata, (key) => !isScheduleKey(key));
   const expiresAt = toDate(readTime(all.expired));
   // A plugin written for Go's host may give nothing but an interval, since that is all that works there.
   const interval = expiresAt ? 0 : Number(all.refresh_interval_seconds) * 1000;
   const byInterval = interval > 0 ? toDate((readTime(all.last_refresh) || now) + interval) : undefined;
   return defined({
     provider: wire.provider || undefined,
+    account: extras.account,
     id: wire.id || undefined,
     fileName: wire.fileName || undefined,
     label: wire.label || undefined,

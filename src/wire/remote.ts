@@ -4,8 +4,7 @@ import type { AuthProvider, RefreshRequest } from "../plugin/auth-types.js";
 import type { PluginMetadata } from "../plugin/define.js";
 import type { HostContext } from "../plugin/host-context.js";
 import type { ModelInfo, ModelProvider } from "../plugin/models.js";
-import { secretsOf } from "../plugin/redact.js";
-import type { Secrets } from "../redaction/scrub.js";
+import { type Secrets, secretsOf } from "../redaction/sources.js";
 import { splitExtras, withExtras } from "./extras.js";
 import { fromWire, isScheduleKey, recordsFromWire } from "./records.js";
 import type { Message, Method, RequestOf, ResultOf } from "./rpc.js";
@@ -56,7 +55,7 @@ export function remoteAuth(identifier: string, lacks: readonly string[], ask: As
         "auth.login.poll",
         { provider, state, metadata: withExtras(metadata, { callback }) },
         host,
-        secretsOf(metadata, callback),
+        secretsOf([metadata, callback]),
         (reply, line) => {
           const message = reply.message ? line(reply.message) : undefined;
           if (reply.status === "success")

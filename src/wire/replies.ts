@@ -1,10 +1,12 @@
 import type { JsonObject } from "../core/json.js";
 import { stringifyExact } from "../core/json-text.js";
 import { defined, filterKeys, type JsonDraft, nonEmpty } from "../core/json-values.js";
-import { readTime, toDate, toIso } from "../core/time.js";
+import { readTime, spelledLike, toDate } from "../core/time.js";
+import { defaultId, groupByGrant, loginFileName, numberedName } from "../credential/file-names.js";
+import type { HostFields } from "../credential/host-keys.js";
+import { applyUpdate } from "../credential/merge.js";
+import type { Mutable, Update } from "../credential/update.js";
 import type { AuthData } from "../plugin/auth-types.js";
-import { applyDelta, type Delta, type Mutable } from "../plugin/delta.js";
-import { defaultId, groupByGrant, type HostFields, loginFileName, numberedName } from "../plugin/file.js";
 import { EXTRAS_KEY, withExtras } from "./extras.js";
 import type { Message } from "./rpc.js";
 
@@ -18,14 +20,6 @@ export interface Occasion {
   readonly provider: string;
   readonly canRefresh: boolean;
   readonly now: number;
-}
-
-/** A time for the metadata. That overwrites the storage's key of the same name, so it keeps a number a number. */
-function spelledLike(stored: unknown, ms: number): string | number {
-  if (stored === undefined) return toIso(ms);
-  if (typeof stored !== "number")
-    return /^\d{4}-.*T.*Z$/.test(String(stored)) && readTime(stored) === ms ? String(stored) : toIso(ms);
-  return readTime(stored) === stored ? ms : Math.floor(ms / 1000);
 }
 
 /** Says when to refresh in the only way that Go's host obeys. `since` is when the token was issued. */
@@ -53,7 +47,7 @@ function toWire(
   since: number,
   source?: string,
 ): WireAuth {
-  const { storage, expiresAt, ...rest } = auth;
+  const { storage, expiresAt, account, ...rest } = auth;
   const extra = filterKeys(added, (key) => key !== EXTRAS_KEY && !Object.hasOwn(auth.metadata ?? {}, key));
   // Metadata wins in the file, so where it repeats a key of the storage it must repeat the value.
   const metadata = {
@@ -71,7 +65,7 @@ function toWire(
     ...rest,
     provider: occasion.provider,
     storage: stringifyExact(storage, source),
-    metadata: withExtras(metadata, { added: nonEmpty(Object.keys(extra)) }),
+    metadata: withExtras(metadata, { account, added: nonEmpty(Object.keys(extra)) }),
   };
 }
 
@@ -115,50 +109,54 @@ export function parseReply(
 const NOT_INHERITED =
   /^(?:(?:access|refresh|id)_token|session_id|expired|last_refresh|expires_in|timestamp|token_type|user_code|verification_uri(?:_complete)?)$/;
 
+/** Gives each grant of a login a safe file name of its own. Go would write each record over the last. */
+export function withFileNames(records: readonly AuthData[], provider: string): AuthData[] {
+  const taken = new Set<string>();
+  return groupByGrant(records).flatMap((group) => {
+    const wanted = loginFileName(provider, group[0]);
+    let fileName = wanted;
+    for (let attempt = 2; taken.has(fileName); attempt++) fileName = numberedName(wanted, attempt);
+    taken.add(fileName);
+    return group.map((auth) => ({ ...auth, fileName }));
+  });
+}
+
 export function loginReply(
   records: readonly AuthData[],
   occasion: Occasion,
 ): Message<"AuthLoginPollResponse"> {
-  const taken = new Set<string>();
-  const all = groupByGrant(records).flatMap((group) => {
-    const wanted = loginFileName(occasion.provider, group[0].fileName ?? group[0].id);
-    // Go would write each record over the last.
-    let fileName = wanted;
-    for (let attempt = 2; taken.has(fileName); attempt++) fileName = numberedName(wanted, attempt);
-    taken.add(fileName);
-    return group.map((auth) => {
-      // Go saves neither Prefix nor ProxyURL.
-      const added = {
-        ...defined({ prefix: auth.prefix, proxy_url: auth.proxyUrl }),
-        ...filterKeys(auth.storage, (key) => !NOT_INHERITED.test(key)),
-      };
-      return toWire({ ...auth, fileName }, added, occasion, occasion.now);
-    });
+  const all = records.map((auth) => {
+    // Go saves neither Prefix nor ProxyURL.
+    const added = {
+      ...defined({ prefix: auth.prefix, proxy_url: auth.proxyUrl }),
+      ...filterKeys(auth.storage, (key) => !NOT_INHERITED.test(key)),
+    };
+    return toWire(auth, added, occasion, occasion.now);
   });
   return { status: "success", ...asRecords(all) };
 }
 
-/** The whole credential after a delta. `refreshedAt` is absent for an `AuthUpdate`, which keeps the schedule. */
+/** The whole credential after an update. `refreshedAt` is absent for an `AuthUpdate`, which keeps the schedule. */
 export function updatedAuth(
   request: Message<"AuthRefreshRequest">,
   before: Mutable,
-  delta: Delta,
+  update: Update,
   refreshedAt?: number,
 ): WireAuth {
-  const { storage, metadata } = applyDelta(before, delta);
+  const { storage, metadata } = applyUpdate(before, update);
   if (refreshedAt !== undefined) {
     const isKept =
-      delta.expiresAt === undefined &&
+      update.expiresAt === undefined &&
       metadata.expired !== undefined &&
       metadata.expired === before.metadata.expired;
     // The old token's expiry would make the new one due again at once.
     const horizon = refreshedAt + 1000 * (Number(metadata.refresh_interval_seconds) || 0);
     if (isKept && !((readTime(metadata.expired) ?? 0) > horizon)) metadata.expired = undefined;
-    if (metadata.last_refresh !== undefined && delta.storage.last_refresh === undefined)
+    if (metadata.last_refresh !== undefined && update.storage.last_refresh === undefined)
       metadata.last_refresh = spelledLike(metadata.last_refresh, refreshedAt);
     // An overdue file was given the shortest interval, which must not outlive its first refresh.
     if (metadata.refresh_interval_seconds === 1) metadata.refresh_interval_seconds = 3600;
-    publishSchedule({ storage, metadata }, delta.expiresAt, delta.nextRefreshAfter, refreshedAt);
+    publishSchedule({ storage, metadata }, update.expiresAt, update.nextRefreshAfter, refreshedAt);
   }
   return {
     provider: request.provider,
@@ -167,6 +165,6 @@ export function updatedAuth(
     storage: stringifyExact(storage, request.storage as string | undefined),
     metadata,
     attributes: request.attributes,
-    nextRefreshAfter: toDate(delta.nextRefreshAfter),
+    nextRefreshAfter: toDate(update.nextRefreshAfter),
   };
 }

@@ -1,11 +1,12 @@
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { randomBytes } from "node:crypto";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { readdir, readFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createAuthHost, memoryStore } from "provider-plugin-kit/host";
 import { fileStore } from "provider-plugin-kit/node";
 import { deviceCodeProvider } from "provider-plugin-kit/providers";
-import { compare } from "./measure.mjs";
+import { compare, longestStall } from "./measure.mjs";
 
 const URLS = { tokenUrl: "https://acme.test/token", deviceAuthorizationUrl: "https://acme.test/device" };
 const plugins = [deviceCodeProvider({ identifier: "acme", clientId: "id", ...URLS })];
@@ -13,12 +14,12 @@ const tokens = (n) => ({
   access_token: `at-${n}-`.padEnd(900, "a"),
   refresh_token: `rt-${n}-`.padEnd(90, "r"),
 });
-const fileText = (n) =>
+const fileText = (n, expired = "2099-01-01T00:00:00Z") =>
   JSON.stringify({
     type: "acme",
     ...tokens(n),
     email: `${n}@acme.test`,
-    expired: "2099-01-01T00:00:00Z",
+    expired,
     last_refresh: "2020-01-01T00:00:00Z",
   });
 
@@ -37,10 +38,12 @@ async function readAll(folder) {
   await Promise.all(Array.from({ length: 32 }, reader));
 }
 
+const usedBytes = () => process.memoryUsage().heapUsed + process.memoryUsage().arrayBuffers;
+
 async function bytesEach(folder, size) {
   const used = () => {
     globalThis.gc();
-    return process.memoryUsage().heapUsed;
+    return usedBytes();
   };
   const before = used();
   const host = await loadedHost(fileStore(folder));
@@ -68,7 +71,7 @@ async function* singleCredential() {
     await host.remove(credentials[0].id);
   }
   yield compare({ ...exchange, path: "device login, then `remove`", ours: logIn });
-  const text = fileText(0);
+  const text = fileText(-1);
   const rewrite = {
     input,
     against: "parsing and writing the JSON",
@@ -78,56 +81,193 @@ async function* singleCredential() {
   yield compare({ ...rewrite, path: "`importFile`", ours: () => host.importFile("b.json", text) });
 }
 
-export default async function* () {
-  let bytesAtThousand;
-  for (const size of [10, 1000, 10_000]) {
-    const input = `${size.toLocaleString("en")} credentials`;
-    const folder = mkdtempSync(join(tmpdir(), "plugin-kit-bench-"));
-    const names = Array.from({ length: size }, (_, n) => `${n}.json`);
-    for (const [n, name] of names.entries()) writeFileSync(join(folder, name), fileText(n));
+const namesUpTo = (size) => Array.from({ length: size }, (_, n) => `${n}.json`);
+const credentials = (size) => `${size.toLocaleString("en")} credentials`;
+const inMemory = (size, expired) =>
+  memoryStore(Object.fromEntries(namesUpTo(size).map((name, n) => [name, fileText(n, expired)])));
+
+const CALLS = 10_000;
+const repeated = (get, names) => async () => {
+  for (let call = 0; call < CALLS; call++) await get(names[(call * 7919) % names.length]);
+};
+
+async function* fromFiles(size) {
+  const input = credentials(size);
+  const folder = mkdtempSync(join(tmpdir(), "plugin-kit-bench-"));
+  const names = namesUpTo(size);
+  for (const [n, name] of names.entries()) writeFileSync(join(folder, name), fileText(n));
+  const load = () => loadedHost(fileStore(folder));
+  const reading = {
+    input,
+    against: "reading and parsing with `fs/promises`",
+    baseline: () => readAll(folder),
+  };
+  yield compare({ ...reading, path: "`load` from `fileStore`", ours: load, rounds: 9, target: 2 });
+
+  const host = await load();
+  const busy = names.slice(0, 10);
+  const map = new Map(names.map((name) => [name, {}]));
+  yield compare({
+    path: "`get`, in steady use",
+    input: `10 of ${input}`,
+    against: "awaiting a `Map` look-up",
+    ours: repeated(host.get, busy),
+    baseline: repeated((id) => map.get(id), busy),
+    per: CALLS,
+    target: 3,
+  });
+
+  if (size === 10_000) {
+    // The clock moves on between calls, so that each credential was last used over a second ago.
+    let calls = 0;
+    const idle = await loadedHost(fileStore(folder), { now: () => Date.now() + calls });
+    const nextName = () => names[(calls++ * 7919) % size];
+    for (const _ of names) await idle.get(nextName());
     yield compare({
-      path: "`load` from `fileStore`",
+      path: "`get`, seldom used",
       input,
-      against: "reading and parsing with `fs/promises`",
-      ours: () => loadedHost(fileStore(folder)),
-      baseline: () => readAll(folder),
-      rounds: 9,
-      target: 2,
+      against: "reading its file with `fs/promises`",
+      ours: () => idle.get(names[(calls++ * 7919) % size]),
+      baseline: () => readFile(join(folder, nextName()), "utf8"),
+      target: 1.5,
     });
-
-    const host = await loadedHost(fileStore(folder));
-    const map = new Map(names.map((name) => [name, JSON.parse(readFileSync(join(folder, name), "utf8"))]));
-    const inTurn = (get) => async () => {
-      for (let call = 0; call < 10_000; call++) await get(names[(call * 7919) % size]);
-    };
-    const fresh = await loadedHost(fileStore(folder), { maxStaleMs: 600_000 });
-    const lookUp = {
+    const copy = () => Array.from(map.values(), (file) => ({ ...file, ...tokens(0) }));
+    yield compare({
+      path: "`list`",
       input,
-      against: "awaiting a `Map` look-up",
-      baseline: inTurn((id) => map.get(id)),
-      per: 10_000,
-    };
-    yield compare({ ...lookUp, path: "`get`, fresh", ours: inTurn(fresh.get), target: 10 });
-    const copy = {
+      against: "making an object for each",
+      ours: host.list,
+      baseline: copy,
+    });
+    yield budget("`load`, longest stall", input, await longestStall(load), 100);
+    const bytes = await bytesEach(folder, size);
+    const value = `${(bytes / 1000).toFixed(1)} KB`;
+    yield {
+      path: "Memory per credential",
       input,
-      against: "a shallow copy of each file",
-      baseline: () => Array.from(map.values(), (file) => ({ ...file })),
+      value,
+      ratio: bytes / fileText(0).length,
+      against: "its file",
     };
-    if (size === 10_000)
-      yield compare({ ...copy, path: "`refreshDue`, nothing due", ours: () => host.refreshDue() });
-    if (size === 10_000) yield compare({ ...copy, path: "`list`", ours: () => host.list() });
-
-    const bytes = size >= 1000 && (await bytesEach(folder, size));
-    if (size === 1000) bytesAtThousand = bytes;
-    if (size > 1000)
-      yield {
-        path: "Memory per 1 KB credential",
-        input,
-        value: `${(bytes / 1000).toFixed(1)} KB`,
-        ratio: bytes / bytesAtThousand,
-        against: "the same at 1,000",
-      };
-    rmSync(folder, { recursive: true });
   }
+  rmSync(folder, { recursive: true });
+}
+
+/** A row for a time that has a limit of its own, in milliseconds. */
+const budget = (path, input, ms, limit) => ({
+  path,
+  input,
+  ms,
+  ratio: ms / limit,
+  against: `${limit} ms`,
+  target: 1,
+});
+
+async function* hungRefresh() {
+  const soon = new Date(Date.now() + 240_000).toISOString();
+  const store = memoryStore({ "fresh.json": fileText(0), "due.json": fileText(1, soon) });
+  let answer;
+  const reply = new Promise((resolve) => {
+    answer = resolve;
+  });
+  const host = await loadedHost(store, { transport: () => reply });
+  host.startAutoRefresh();
+  yield await compare({
+    path: "`get`, while its refresh hangs",
+    input: "auto-refresh on",
+    against: "a fresh `get`",
+    ours: repeated(host.get, ["due.json"]),
+    baseline: repeated(host.get, ["fresh.json"]),
+    per: CALLS,
+    target: 1.2,
+  });
+  answer(new Response("", { status: 503 }));
+  await host.close();
+}
+
+async function* ticks() {
+  /** A host that has ten credentials due each time that the result is called. */
+  async function ticking(size) {
+    let time = Date.UTC(2030, 0, 1);
+    const parse = ({ json }) => ({
+      handled: true,
+      auth: { storage: json, nextRefreshAfter: new Date(json.due) },
+    });
+    const files = namesUpTo(size).map((name, n) => [name, JSON.stringify({ due: n < 10 ? "2030" : "2099" })]);
+    const refresh = () => ({ nextRefreshAfter: new Date(time + 1) });
+    const store = memoryStore(Object.fromEntries(files));
+    const host = await loadedHost(store, {
+      plugins: [{ identifier: "acme", parse, refresh }],
+      now: () => time,
+    });
+    // The periodic look for new files has its own row.
+    store.list = () => Promise.reject(new Error("off"));
+    return () => {
+      time += 1000;
+      return host.refreshDue();
+    };
+  }
+  yield compare({
+    path: "A scheduler tick, 10 due",
+    input: credentials(100_000),
+    against: "the same at 100",
+    ours: await ticking(100_000),
+    baseline: await ticking(100),
+    target: 1.5,
+  });
+
+  const store = inMemory(100_000);
+  let host;
+  let time = Date.now();
+  const load = async () => {
+    host = await loadedHost(store, { now: () => time });
+  };
+  yield budget("`load`, longest stall", `${credentials(100_000)}, in memory`, await longestStall(load), 100);
+  const scan = () => {
+    time += 8000;
+    return host.refreshDue();
+  };
+  const listing = {
+    against: "making a `Set` of their names",
+    baseline: async () => new Set(await store.list()),
+  };
+  yield compare({
+    ...listing,
+    path: "Looking for new files, every 8 s",
+    input: credentials(100_000),
+    ours: scan,
+    rounds: 9,
+  });
+}
+
+async function* scrubbing() {
+  const parts = Array.from({ length: 4000 }, () => randomBytes(1500).toString("base64"));
+  const text = JSON.stringify({ type: "acme", parts });
+  let thrownAt;
+  let heapAtThrow;
+  function refresh() {
+    globalThis.gc();
+    heapAtThrow = usedBytes();
+    thrownAt = performance.now();
+    throw new Error(`HTTP 500 from https://acme.test/token?t=${encodeURIComponent(parts[3000])}`);
+  }
+  const parse = ({ json }) => ({ handled: true, auth: { storage: json } });
+  const host = await loadedHost(memoryStore({ "a.json": text }), {
+    plugins: [{ identifier: "acme", parse, refresh }],
+  });
+  await host.refresh("a.json").catch(() => {});
+  const ms = performance.now() - thrownAt;
+  const bytes = usedBytes() - heapAtThrow;
+  const input = "an 8 MB credential of 2 KB strings";
+  yield budget("Scrubbing one error", input, ms, 100);
+  const value = `${(bytes / 1e6).toFixed(1)} MB`;
+  yield { path: "Memory for that", input, value, ratio: bytes / text.length, against: "its size", target: 3 };
+}
+
+export default async function* () {
+  yield* scrubbing();
+  for (const size of [10, 1000, 10_000]) yield* fromFiles(size);
+  yield* hungRefresh();
   yield* singleCredential();
+  yield* ticks();
 }

@@ -35,3 +35,19 @@ export async function compare({ ours, baseline, per = 1, rounds = ROUNDS, ...row
   for (let round = 0; round < rounds; round++) times.push([await timers[0](), await timers[1]()]);
   return { ...row, ms: median(times.map(([a]) => a)) / per, ratio: median(times.map(([a, b]) => a / b)) };
 }
+
+/** The longest time, in milliseconds, for which `work` kept the event loop from turning. */
+export async function longestStall(work) {
+  globalThis.gc();
+  let last = performance.now();
+  let longest = 0;
+  function note() {
+    longest = Math.max(longest, performance.now() - last);
+    last = performance.now();
+  }
+  const timer = setInterval(note, 1);
+  await work();
+  clearInterval(timer);
+  note();
+  return longest;
+}

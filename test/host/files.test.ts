@@ -56,7 +56,7 @@ test("a file as people save it gives the same credential, and can be refreshed a
   const { type, disabled, ...rest } = clean;
   const files = {
     "a.json": `\ufeff${JSON.stringify({ ...clean, type: " Acme " }, null, 2).replaceAll("\n", "\r\n")}`,
-    "b.JSON": { Type: "ACME", Disabled: "False", ...rest },
+    "b.JSON": { Type: "ACME", Disabled: "False", ...rest, refresh_token: "rt-00" },
   };
   const { host, read } = await setUp({ files });
   for (const id of Object.keys(files)) {

@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { inspect } from "node:util";
 import fc from "fast-check";
 import { redactAuth } from "provider-plugin-kit";
@@ -76,7 +77,7 @@ test("a stored credential shows no secret when it is printed, and gives them whe
       const label = `key ${auth.storage.access_token}`;
       const { host } = await setUp({
         auth: {
-          parse: () => ({ handled: true, auth: { ...auth, label, disabled: false } }),
+          parse: () => ({ handled: true, auth: { ...auth, label, disabled: false, expiresAt: undefined } }),
           refresh: undefined,
         },
       });
@@ -115,4 +116,78 @@ test("no redacted value can be written to the store", async () => {
     ["a.json"],
     expect.not.stringContaining("REDACTED"),
   ]);
+});
+
+/** What an operator can see after a refresh that fails with the message that `describe` gives. */
+async function afterFailure(file, describe) {
+  const refresh = async (request, host) => Promise.reject(new Error(await describe(request, host)));
+  const transport = async () =>
+    new Response("", {
+      status: 500,
+      headers: { "x-acme-next": "CANARY-reply", "x-request-id": "req-0123456789abcdef" },
+    });
+  const { host, logs, events } = await setUp({
+    files: { "a.json": acmeFile(file) },
+    auth: { refresh },
+    transport,
+  });
+  const error = await host.refresh("a.json").catch((thrown) => thrown);
+  return { message: error.message, output: shown([error, host.list(), logs, events]) };
+}
+
+test.each([
+  ["the path", "https://acme.test/bot1CANARY/renew", {}],
+  ["the query", "https://acme.test/renew?t=CANARY-1&x=a%2FCANARY", {}],
+  ["a header", "https://acme.test/renew", { "x-acme-auth": "CANARY", "x-sig": "v1 CANARY-2" }],
+])("a token that a plugin made, and sent in %s, is redacted", async (_, url, headers) => {
+  const { message, output } = await afterFailure({}, async (_, host) => {
+    const reply = await host.fetch(url, { headers });
+    return `${url} ${Object.values(headers)} answered ${[...reply.headers.values()]}`;
+  });
+  expect(output).not.toContain("CANARY");
+  expect(message).toMatch(/acme\.test.*renew.*req-0123456789abcdef/);
+});
+
+test("plain words of the file survive in an error, unless they are a password", async () => {
+  const file = {
+    auth_method: "oauth",
+    status: "active",
+    note: "ask the billing team",
+    tokens: { scope: "openid" },
+    password: "hunter",
+  };
+  const text = "oauth user is inactive, ask the billing team for openid";
+  expect((await afterFailure(file, () => `${text} hunter`)).message).toBe(`${text} [REDACTED]`);
+});
+
+test("any 12 characters of a large credential are found, however they are escaped", async () => {
+  const parts = Array.from({ length: 2000 }, (_, n) =>
+    createHash("sha512").update(`${n}`).digest("base64").repeat(20),
+  );
+  const piece = parts[1234].slice(70, 100);
+  const { message } = await afterFailure(
+    { parts },
+    () => `<${parts[7].slice(5, 17)}> <${encodeURIComponent(piece)}>`,
+  );
+  expect(message).toBe("<[REDACTED]> <[REDACTED]>");
+});
+
+test("each part of a credential prints redacted, at any depth", async () => {
+  const tokens = { access_token: "CANARY-a", list: [{ odd: "CANARY-b" }] };
+  const parse = ({ json }) => ({
+    handled: true,
+    auth: { storage: json, metadata: { headers: { a: "CANARY-a", plan: "pro" } } },
+  });
+  const { host } = await setUp({ files: { "a.json": { type: "acme", tokens } }, auth: { parse } });
+  const { storage, metadata } = await host.get("a.json");
+  const printed = inspect([
+    storage.tokens,
+    storage.tokens.list,
+    storage.tokens.list[0],
+    { ...storage.tokens.list },
+    metadata.headers,
+  ]);
+  expect(printed).not.toContain("CANARY");
+  expect(printed).toMatch(/access_token.*odd.*pro/s);
+  expect(storage.tokens).toEqual(tokens);
 });

@@ -20,7 +20,7 @@ async function withLogin(options = {}, started = {}) {
   return { ...world, poll, logIn };
 }
 
-test("what a login says of a credential is still there after a restart, and its state works once", async () => {
+test("what a login says of a credential is still there after a restart", async () => {
   const { host, another, clock, logIn, read } = await withLogin({ transport: fetch });
   const said = {
     id: "team",
@@ -47,7 +47,7 @@ test("what a login says of a credential is still there after a restart, and its 
     prefix: "t",
     proxy_url: "http://p.test",
   });
-  expect((await host.pollLogin("s1")).status).toBe("error");
+  expect(await host.pollLogin("s1")).toEqual(outcome);
 });
 
 test("a second login to an account replaces its secrets, under any name, and keeps the operator's fields", async () => {
@@ -65,7 +65,7 @@ test("a second login to an account replaces its secrets, under any name, and kee
   await host.update("a.json", { label: "Mine" });
   await logIn({
     fileName: "a.json",
-    storage: { email: "a@acme.test", access_token: "new" },
+    storage: { email: "a@acme.test", access_token: "new", refresh_token: "newer" },
     prefix: "default",
     label: "Theirs",
   });
@@ -74,6 +74,7 @@ test("a second login to an account replaces its secrets, under any name, and kee
     type: "acme",
     email: "a@acme.test",
     access_token: "new",
+    refresh_token: "newer",
     disabled: true,
     prefix: "team",
     priority: 5,

@@ -41,7 +41,7 @@ describe("races", () => {
     });
     clock.advance(2 * HOUR);
     await host.refreshDue();
-    await edit({ access_token: "theirs" });
+    await edit({ access_token: "theirs", expires: clock.now() + HOUR });
     expect((await host.refresh("a.json")).storage.access_token).toBe("theirs");
     expect([await token(), host.nextRefreshAt()]).toEqual(["theirs", undefined]);
     for (const call of [
@@ -170,7 +170,9 @@ describe("no lost token", () => {
   });
 
   test("close lets a running refresh finish, and names what it could not save", async () => {
-    const { host, upstream, read } = await setUp({ files: { "a.json": acmeFile(), "b.json": acmeFile() } });
+    const { host, upstream, read } = await setUp({
+      files: { "a.json": acmeFile(), "b.json": acmeFile({}, 10) },
+    });
     upstream.hold = gate();
     const running = host.refresh("a.json");
     const closing = host.close();
@@ -452,7 +454,7 @@ describe("statuses", () => {
     const refresh = vi.fn(async (_, host) => ({
       storage: { access_token: await (await host.fetch("https://acme.test")).text() },
     }));
-    const files = { "a.json": acmeFile({ "Proxy-URL": "socks5://own.test" }), "b.json": acmeFile() };
+    const files = { "a.json": acmeFile({ "Proxy-URL": "socks5://own.test" }), "b.json": acmeFile({}, 10) };
     const { host, another } = await setUp({ files, auth: { refresh } });
     await expect(host.refresh("a.json")).rejects.toMatchObject({ code: "proxy-unavailable" });
     expect(refresh).not.toHaveBeenCalled();
@@ -476,7 +478,7 @@ describe("statuses", () => {
           ? fail("thrown")()
           : { storage: { access_token: "new" } };
     const parse = (request) => (request.fileName === "d.json" ? new Promise(() => {}) : parseAcme(request));
-    const files = Object.fromEntries([..."abcd"].map((name) => [`${name}.json`, acmeFile()]));
+    const files = Object.fromEntries([..."abcd"].map((name, n) => [`${name}.json`, acmeFile({}, 10 * n)]));
     const { host, clock, token } = await setUp({
       files,
       auth: { parse, refresh },

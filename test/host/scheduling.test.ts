@@ -1,20 +1,14 @@
 import { execFileSync } from "node:child_process";
 import { authError } from "provider-plugin-kit";
-import { expect, onTestFinished, test, vi } from "vitest";
-import { acmeFile, fail, HOUR, setUp } from "../support/hosts.js";
+import { expect, test, vi } from "vitest";
+import { acmeFile, fail, HOUR, setUp, useFakeTime } from "../support/hosts.js";
 import { gate } from "../support/plugins.js";
 import { manualClock } from "../support/server.js";
 
 const START = manualClock().now();
 const DAY = 24 * HOUR;
 
-function useFakeTime() {
-  vi.useFakeTimers({ now: START });
-  onTestFinished(() => vi.useRealTimers());
-  return { now: undefined };
-}
-
-test("nextRefreshAfter really schedules each refresh, even a month away, with one timer and no idle store access", async () => {
+test("nextRefreshAfter really schedules each refresh, even a month away, with one timer that reads no idle file", async () => {
   const times = [];
   const refresh = (_, host) => ({
     nextRefreshAfter: new Date(host.now() + (times.push(host.now() - START) < 3 ? HOUR : 30 * DAY)),
@@ -24,7 +18,8 @@ test("nextRefreshAfter really schedules each refresh, even a month away, with on
   await vi.advanceTimersByTimeAsync(3 * HOUR);
   accesses.length = 0;
   await vi.advanceTimersByTimeAsync(29 * DAY);
-  expect([accesses, vi.getTimerCount()]).toEqual([[], 1]);
+  expect(new Set(accesses)).toEqual(new Set(["list"]));
+  expect(vi.getTimerCount()).toBe(1);
   stops[0]();
   await vi.advanceTimersByTimeAsync(DAY);
   const first = HOUR - 300_000;
@@ -39,7 +34,7 @@ test("a clock that jumps forward, and a credential that arrives later, are both 
   vi.setSystemTime(START + DAY);
   await vi.advanceTimersByTimeAsync(30_000);
   expect(upstream.calls).toHaveLength(1);
-  await host.importFile("b.json", JSON.stringify(acmeFile()));
+  await host.importFile("b.json", JSON.stringify(acmeFile({}, 10)));
   await vi.advanceTimersByTimeAsync(100);
   expect(upstream.calls).toHaveLength(2);
 });
@@ -115,7 +110,7 @@ test("failures back off with jitter, obey retryAfterMs, and are not stretched by
 
 test("thousands that are due run `concurrency` at a time, a get goes first, and their retries spread out", async () => {
   const files = Object.fromEntries(
-    Array.from({ length: 2000 }, (_, n) => [`${1000 + n}.json`, acmeFile({ expires: START + 1000 })]),
+    Array.from({ length: 2000 }, (_, n) => [`${1000 + n}.json`, acmeFile({ expires: START + 1000 }, n)]),
   );
   const [order, held] = [[], gate()];
   let [running, peak] = [0, 0];

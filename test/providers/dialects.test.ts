@@ -164,10 +164,8 @@ describe("logins", () => {
     while ((await provider.pollLogin(login, host)).status === "pending") clock.advance(100);
     expect(times).toEqual([0, 5000, 15_000, 25_000, 45_000]);
     clock.advance(60_000);
-    expect(await provider.pollLogin(login, host)).toEqual({
-      status: "error",
-      message: "This login has already finished",
-    });
+    expect((await provider.pollLogin(login, host)).status).toBe("success");
+    expect(times).toHaveLength(5);
   });
 
   test("the code is redeemed once, with the verifier of the challenge", async () => {
@@ -188,8 +186,8 @@ describe("logins", () => {
     const poll = () => provider.pollLogin({ ...login, callback: { code: "c" } }, host);
     expect([...(await Promise.all([poll(), poll()])), await poll()].map(({ status }) => status)).toEqual([
       "success",
-      "pending",
-      "error",
+      "success",
+      "success",
     ]);
     const [{ code_verifier, ...rest }, ...others] = host.requests.map(sent);
     expect(createHash("sha256").update(code_verifier).digest("base64url")).toBe(query.code_challenge);

@@ -76,6 +76,8 @@ describe.each([
       body: new URLSearchParams({ client_id: "gateway", token: storage.refresh_token }),
     });
     await expect(restarted.refresh(id)).rejects.toMatchObject({ code: "revoked" });
+    const rejected = await restarted.get(id);
+    await expect(restarted.refresh(id, { rejected })).rejects.toMatchObject({ code: "revoked" });
     await expect(restarted.get(id)).rejects.toMatchObject({ code: "revoked" });
 
     const again = await restarted.startLogin("device");

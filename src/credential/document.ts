@@ -1,10 +1,22 @@
-import { type Cursor, checked, list, object, optional, type Reader, report, text } from "../core/checks.js";
+import { checksum } from "../core/bytes.js";
+import {
+  type Cursor,
+  checked,
+  inside,
+  list,
+  object,
+  optional,
+  type Reader,
+  report,
+  text,
+  texts,
+} from "../core/checks.js";
 import { PluginKitError } from "../core/error.js";
 import type { JsonObject } from "../core/json.js";
 import { MAX_CREDENTIAL_LENGTH, parseCredential, stringifyExact } from "../core/json-text.js";
 import { filterKeys } from "../core/json-values.js";
 import { readTime } from "../core/time.js";
-import { type HostFields, readHostFields } from "../plugin/file.js";
+import { type HostFields, isHostKey, readHostFields } from "./host-keys.js";
 
 /** The one key of a credential file that is this library's. */
 const RESERVED_KEY = "provider_plugin_kit";
@@ -12,6 +24,7 @@ const RESERVED_KEY = "provider_plugin_kit";
 /** What a login said of one record, and `parse` may not be able to say again. */
 export type LoginRecord = {
   readonly id?: string | undefined;
+  readonly account?: string | undefined;
   readonly label?: string | undefined;
   readonly attributes?: Readonly<Record<string, string>> | undefined;
   readonly metadata?: JsonObject | undefined;
@@ -39,6 +52,10 @@ export type Memory = {
         Record<string, { readonly label?: string | undefined; readonly metadata?: JsonObject | undefined }>
       >
     | undefined;
+  /** Digests of the grants that refreshes have spent, oldest first. */
+  readonly spent?: readonly string[] | undefined;
+  /** Digests of the grants that a login or an import has replaced, and of those that replaced them. */
+  readonly enrolled?: readonly string[] | undefined;
 };
 
 /** A credential file's content. */
@@ -49,7 +66,10 @@ export interface Document {
   readonly memory: Memory;
 }
 
-/** Turns the newest content, or none, into what should be saved, or nothing. */
+/**
+ * Every write is a change: a function from the file's newest content to its next. So no write erases an edit.
+ * `undefined` means that there is no file.
+ */
 export type Change = (latest: Document | undefined) => Document | undefined;
 
 export const documentOf = (json: JsonObject, memory: Memory): Document => ({
@@ -58,27 +78,39 @@ export const documentOf = (json: JsonObject, memory: Memory): Document => ({
   fields: checked("invalid-credential", "credential file", (at) => readHostFields(json, at)),
 });
 
+/** A checksum of the plugin's part of a file, whatever the order of its top-level keys. It is part of the file format. */
+export function stampOf(json: JsonObject): string {
+  let sum = 0;
+  for (const key in json) {
+    const value = json[key];
+    if (value === undefined || isHostKey(key)) continue;
+    sum = (sum + checksum(key + (typeof value === "string" ? value : JSON.stringify(value)))) >>> 0;
+  }
+  return sum.toString(16);
+}
+
+const checkRecord: Reader<unknown> = (value, outer, key) => {
+  const at = inside(outer, key);
+  const fields = object(value, at) ?? {};
+  for (const name of ["id", "account", "label"]) optional(text, fields[name], at, name);
+  for (const name of ["attributes", "metadata", "storage"]) optional(object, fields[name], at, name);
+};
+
 /** Checks the reserved key, which people can edit too. What it does not know it leaves in place. */
-function readMemory(value: unknown, outer: Cursor): Memory {
-  const inside = (...path: (string | number)[]) => ({ path: [RESERVED_KEY, ...path], issues: outer.issues });
-  const memory = object(value, inside()) ?? { version: 1 };
+function readMemory(value: unknown, at: Cursor): Memory {
+  const memory = object(value, at) ?? { version: 1 };
   if (memory.version !== 1)
-    report(inside(), "version", "unsupported-version", "must be 1, the only version that this release reads");
-  const record: Reader<unknown> = (item, at, key) => {
-    const here = inside(...at.path.slice(1), key as string);
-    const fields = object(item, here) ?? {};
-    for (const name of ["id", "label"]) optional(text, fields[name], here, name);
-    for (const name of ["attributes", "metadata", "storage"]) optional(object, fields[name], here, name);
-  };
-  const schedule = optional(object, memory.schedule, inside(), "schedule") ?? {};
+    report(at, "version", "unsupported-version", "must be 1, the only version that this release reads");
+  const schedule = optional(object, memory.schedule, at, "schedule") ?? {};
   for (const name of ["refreshed_at", "next_refresh_after", "expires_at"]) {
     if (Number.isNaN(readTime(schedule[name])))
-      report(inside("schedule"), name, "invalid-time", "is not a time");
+      report(inside(at, "schedule"), name, "invalid-time", "is not a time");
   }
-  list(record, memory.login ?? [], inside(), "login");
-  optional(object, memory.metadata, inside(), "metadata");
-  for (const [key, edit] of Object.entries(optional(object, memory.edits, inside(), "edits") ?? {}))
-    record(edit, inside("edits"), key);
+  list(checkRecord, memory.login ?? [], at, "login");
+  optional(object, memory.metadata, at, "metadata");
+  for (const name of ["spent", "enrolled"]) optional(texts, memory[name], at, name);
+  for (const [key, edit] of Object.entries(optional(object, memory.edits, at, "edits") ?? {}))
+    checkRecord(edit, inside(at, "edits"), key);
   return filterKeys(memory as JsonObject, (key, item) => key !== "version" && item !== null);
 }
 
@@ -89,14 +121,15 @@ export function readDocument(source: string): Document {
     if (!all) return undefined;
     if (all[RESERVED_KEY] === undefined) return { json: all, fields: readHostFields(all, at), memory: {} };
     const { [RESERVED_KEY]: reserved, ...json } = all;
-    return { json, fields: readHostFields(json, at), memory: readMemory(reserved, at) };
+    return { json, fields: readHostFields(json, at), memory: readMemory(reserved, inside(at, RESERVED_KEY)) };
   });
 }
 
 /** The file's text. Large integers keep the digits that they had in `source`. */
 export function writeDocument({ json, memory }: Document, source: string | undefined): string {
   const remembers = Object.values(memory).some((value) => value !== undefined);
-  const written = `${stringifyExact({ ...json, [RESERVED_KEY]: remembers ? { version: 1, ...memory } : undefined }, source, 2)}\n`;
+  const reserved = remembers ? { version: 1, ...memory } : undefined;
+  const written = `${stringifyExact({ ...json, [RESERVED_KEY]: reserved }, source, 2)}\n`;
   if (written.length <= MAX_CREDENTIAL_LENGTH) return written;
   throw new PluginKitError(
     "invalid-credential",

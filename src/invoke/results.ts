@@ -2,8 +2,8 @@ import {
   type Cursor,
   checked,
   flag,
+  inside,
   isGiven,
-  type Key,
   list,
   mismatch,
   nonBlank,
@@ -13,38 +13,15 @@ import {
   report,
   text,
 } from "../core/checks.js";
-import type { JsonObject } from "../core/json.js";
-import { toJson } from "../core/json-text.js";
-import { cloneJson, defined, someLeaf } from "../core/json-values.js";
+import { defined, dropLeaves, someLeaf } from "../core/json-values.js";
 import { timeOf } from "../core/time.js";
+import { tokensIn } from "../credential/grant.js";
+import { isUnredacted, jsonCopy, jsonObject, stringMap } from "../credential/values.js";
+import type { AuthData, PollLoginResult, StartLoginResult } from "../plugin/auth-types.js";
+import type { ModelInfo } from "../plugin/models.js";
 import { isRedacted } from "../redaction/secrets.js";
-import type {
-  AuthData,
-  AuthProvider,
-  PollLoginRequest,
-  PollLoginResult,
-  StartLoginResult,
-} from "./auth-types.js";
-import type { Guard } from "./guard.js";
 
 // A plugin may be plain JavaScript, or another process. These checks give every host the same clean copy.
-
-const isPlainLeaf = (value: unknown) =>
-  typeof value === "string" || typeof value === "boolean" || Number.isFinite(value);
-
-/** Keeps a copy that was made for a log from being stored as the real thing. */
-export function isUnredacted(value: unknown, at: Cursor, key: Key | undefined): boolean {
-  if (!someLeaf(value, isRedacted)) return true;
-  return report(at, key, "redacted", "holds a redacted value in place of the real one") ?? false;
-}
-
-export const jsonObject: Reader<JsonObject> = (value, at, key) => {
-  const source = object(value, at, key);
-  if (!source) return undefined;
-  const copy = Object.values(source).every(isPlainLeaf) ? cloneJson(source) : toJson(source, at, key);
-  if (!isUnredacted(copy, at, key)) return undefined;
-  return copy === undefined ? undefined : (object(copy, at, key) as JsonObject | undefined);
-};
 
 const date: Reader<Date> = (value, at, key) => {
   const ms = timeOf(value);
@@ -56,27 +33,29 @@ const duration: Reader<number> = (value, at, key) =>
     ? (value as number)
     : mismatch(value, at, key, "milliseconds");
 
-export const stringMap: Reader<Record<string, string>> = (value, at, key) => {
-  const map = jsonObject(value, at, key);
-  const isValid = Object.values(map ?? {}).every((item) => typeof item === "string");
-  return isValid
-    ? (map as Record<string, string>)
-    : report(at, key, "invalid-type", "must hold only strings");
+/** A storage. If its well-known tokens are real, a redacted value beside them is dropped, and does not cost them. */
+const storage: typeof jsonObject = (value, at, key) => {
+  const copy = jsonCopy(value, at, key);
+  if (!someLeaf(copy, isRedacted)) return copy;
+  const tokens = tokensIn(copy);
+  const isReal = tokens.length > 0 && !tokens.some(isRedacted);
+  return jsonObject(copy && isReal ? dropLeaves(copy, isRedacted) : copy, at, key);
 };
 
 const authData: Reader<AuthData> = (value, outer, key) => {
-  const at = { path: key === undefined ? outer.path : [...outer.path, key], issues: outer.issues };
+  const at = inside(outer, key);
   const auth = object(value, at);
   if (!auth) return undefined;
   const field = <T>(read: Reader<T>, name: string) => optional(read, auth[name], at, name);
   const trimmed = (name: string) =>
     (isUnredacted(auth[name], at, name) && field(text, name)?.trim()) || undefined;
   return {
-    storage: jsonObject(auth.storage, at, "storage") ?? {},
+    storage: storage(auth.storage, at, "storage") ?? {},
     metadata: field(jsonObject, "metadata"),
     attributes: field(stringMap, "attributes"),
     nextRefreshAfter: field(date, "nextRefreshAfter"),
     expiresAt: field(date, "expiresAt"),
+    account: trimmed("account"),
     id: trimmed("id"),
     fileName: trimmed("fileName"),
     label: trimmed("label"),
@@ -145,19 +124,10 @@ export function readPollResult(value: unknown, scrub: (text: string) => string):
   });
 }
 
-/** Polls once. A failure that may pass is `pending`, because on any host an error ends the login. */
-export async function pollOnce(
-  auth: AuthProvider<object>,
-  request: PollLoginRequest,
-  guard: Guard,
-): Promise<Polled> {
-  try {
-    if (!auth.pollLogin) return { status: "error", message: `${request.provider} has no login` };
-    return readPollResult(await auth.pollLogin(request, guard.host), guard.line);
-  } catch (thrown) {
-    const { code, message, retryAfterMs } = guard.error(thrown);
-    return code === "transient"
-      ? defined({ status: "pending" as const, message, intervalMs: retryAfterMs })
-      : { status: "error", message };
-  }
+/** A list of models, alone or with an update of the credential. */
+export function readModelsResult(value: unknown): { models: ModelInfo[]; authUpdate: unknown } {
+  const { models, authUpdate } = Object(Array.isArray(value) ? { models: value } : value);
+  const all = checked("invalid-message", "model list", (at) => list(object, models, at, "models"));
+  const named = all.filter(({ id }) => typeof id === "string" && id.trim() !== "");
+  return { models: named as unknown as ModelInfo[], authUpdate };
 }

@@ -1,0 +1,38 @@
+import type { Memory } from "./document.js";
+
+// A file remembers digests of the grants that it has had, so that an old copy of it is recognised.
+
+const KEPT = 8;
+/** Stands in `spent` for the grants that are no longer listed. */
+const GAP = "...";
+
+/** The history after a refresh has spent a grant. The first grant stays listed, and so does one that is copied. */
+export function afterSpending(
+  memory: Memory,
+  digests: readonly string[],
+  isCopied: (digest: string) => boolean,
+): Pick<Memory, "spent"> {
+  // A file that was refreshed without keeping a history has had grants that it cannot name.
+  const earlier = memory.spent ?? (memory.schedule?.refreshed_at ? [GAP] : []);
+  const all = [...new Set([...earlier, ...digests])];
+  const isKept = (digest: string, index: number) =>
+    index === 0 || index >= all.length - KEPT || isCopied(digest);
+  return { spent: [...new Set(all.map((digest, index) => (isKept(digest, index) ? digest : GAP)))] };
+}
+
+/** The history after a login or an import has put one grant in place of another. */
+export function afterReplacing(
+  { enrolled }: Memory,
+  ended: readonly string[],
+  next: readonly string[],
+): Pick<Memory, "enrolled"> {
+  if (ended.length === 0) return { enrolled };
+  return { enrolled: [...new Set([...(enrolled ?? []), ...ended, ...next])].slice(-KEPT) };
+}
+
+/** The grants that the file has had. */
+export const formerGrants = ({ spent = [], enrolled = [] }: Memory): string[] =>
+  [...new Set([...spent, ...enrolled])].filter((digest) => digest !== GAP);
+
+/** Whether the history lists every grant that a refresh has spent. */
+export const isComplete = ({ spent }: Memory): boolean => spent !== undefined && !spent.includes(GAP);

@@ -1,0 +1,114 @@
+import type { JsonObject } from "../core/json.js";
+import { filterKeys, isAlike, type JsonDraft, nonEmpty, own, put, sameJson } from "../core/json-values.js";
+import { matchAccounts } from "./account.js";
+import { type Change, type Document, documentOf, stampOf } from "./document.js";
+import { grantDigests, hasNewTokens, stringsIn } from "./grant.js";
+import { afterSpending } from "./history.js";
+import { isHostKey, withHostKeys } from "./host-keys.js";
+import { isTokenKind } from "./keys.js";
+import { followRotations } from "./rotation.js";
+import { remembered, type Times } from "./schedule.js";
+import type { Snapshot } from "./snapshot.js";
+import { type Mutable, rotationsOf, type Update } from "./update.js";
+
+/** A three-way merge, leaf by leaf. Where both sides changed one leaf, `winner` keeps it. */
+function merge<T>(base: unknown, other: T, winner: T): T {
+  if (sameJson(winner, base)) return other;
+  if (!isAlike(base, other) || !isAlike(base, winner)) return winner;
+  const merged: Record<string, unknown> = {};
+  for (const key in { ...winner, ...other }) {
+    const value = merge(own(base, key), own(other as JsonObject, key), own(winner as JsonObject, key));
+    if (value !== undefined) put(merged, key, value);
+  }
+  return (Array.isArray(base) ? Object.values(merged) : merged) as T;
+}
+
+/** Writes an update into `json`, from which the plugin read `storage`. Copies of replaced tokens follow them. */
+function written(json: JsonObject, storage: JsonObject, update: Update): JsonDraft {
+  const result: JsonDraft = { ...followRotations(json, update.rotations) };
+  for (const [key, next] of Object.entries(update.storage)) {
+    const read = own(storage, key);
+    const stored = own(result, key);
+    // A value that the plugin read from under another key has already been replaced there.
+    const wasReadElsewhere =
+      stored === undefined && !sameJson(json, followRotations(json, rotationsOf(read, next, key)));
+    // The file may hold more under a key than the plugin read from it.
+    if (!wasReadElsewhere) put(result, key, isAlike(read, stored) ? merge(read, stored, next) : next);
+  }
+  return result;
+}
+
+/** A credential after an update. Where its metadata repeats a key of the storage, it repeats the new value. */
+export function applyUpdate(before: Mutable, update: Update): { storage: JsonDraft; metadata: JsonDraft } {
+  const storage = written(before.storage, before.storage, update);
+  const metadata = { ...followRotations(before.metadata, update.rotations), ...update.metadata };
+  for (const key in metadata) {
+    const stored = own(storage, key);
+    if (stored === undefined || isHostKey(key)) continue;
+    if (Object.hasOwn(update.storage, key) || !Object.hasOwn(update.metadata, key)) metadata[key] = stored;
+  }
+  return { storage, metadata };
+}
+
+/** Whether an update that was worked out from `base` is still for the credential that the file now holds. */
+function stillApplies(base: JsonObject, latest: JsonObject, update: Update, isRefresh: boolean): boolean {
+  const inBase = new Set<unknown>(stringsIn(base, () => true));
+  const inLatest = new Set<unknown>(stringsIn(latest, () => true));
+  const replaced = update.rotations.filter(({ last }) => inBase.has(last));
+  const stillHeld = replaced.filter(({ last, next }) => inLatest.has(last) || inLatest.has(next));
+  if (replaced.some(({ kind }) => isTokenKind(kind))) return stillHeld.some(({ kind }) => isTokenKind(kind));
+  if (matchAccounts({ storage: base }, { storage: latest }) === "different") return false;
+  return !isRefresh || stillHeld.length > 0 || !hasNewTokens(base, latest);
+}
+
+/** What is known of a refresh besides its update. */
+export interface RefreshFacts {
+  readonly times: Times;
+  /** Whether another file holds the refresh token with this digest, so that it must be remembered as spent. */
+  readonly isCopied: (digest: string) => boolean;
+}
+
+/**
+ * The change that merges an update into a file's newest content. The plugin made it from `storage`, a record
+ * of `snapshot`. What someone else has changed since keeps their value. If they replaced the tokens, the
+ * update is for a grant that is gone, and changes nothing.
+ */
+export function updateChange(
+  snapshot: Snapshot,
+  storage: JsonObject,
+  update: Update,
+  refresh?: RefreshFacts,
+): Change {
+  const { provider } = snapshot.claim;
+  const base = snapshot.document.json;
+  const ours = written(base, storage, update);
+  const remaining = grantDigests({ ...storage, ...update.storage });
+  const spent = grantDigests(storage).filter((digest) => !remaining.includes(digest));
+
+  function nextSchedule({ memory: { schedule }, json: lastJson }: Document, json: JsonObject) {
+    if (refresh) return remembered(refresh.times, json);
+    return schedule?.stamp === stampOf(lastJson) ? { ...schedule, stamp: stampOf(json) } : schedule;
+  }
+
+  return (latest) => {
+    if (!latest || (latest.fields.type ?? provider) !== provider) return latest;
+    if (!stillApplies(base, latest.json, update, refresh !== undefined)) return latest;
+
+    const [from, theirs] = followRotations([base, latest.json] as const, update.rotations);
+    const json = withHostKeys(merge(from, ours, theirs), { type: provider });
+    const { login, metadata, edits } = latest.memory;
+    const copies = followRotations({ login, metadata, edits }, update.rotations);
+    const notInFile = filterKeys(update.metadata, (key, value) => !sameJson(value, own(json, key)));
+    return documentOf(json, {
+      ...latest.memory,
+      ...(refresh && spent.length > 0 && afterSpending(latest.memory, spent, refresh.isCopied)),
+      schedule: nextSchedule(latest, json),
+      login: copies.login?.map((record) => ({
+        ...record,
+        storage: nonEmpty(filterKeys(record.storage ?? {}, (key) => !Object.hasOwn(update.storage, key))),
+      })),
+      metadata: nonEmpty({ ...copies.metadata, ...notInFile }),
+      edits: copies.edits,
+    });
+  };
+}

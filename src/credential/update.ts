@@ -1,0 +1,151 @@
+import {
+  type Cursor,
+  inside,
+  isGiven,
+  isObject,
+  newCursor,
+  object,
+  optional,
+  report,
+} from "../core/checks.js";
+import type { Issue } from "../core/error.js";
+import { type JsonObject, type JsonValue, MAX_DEPTH } from "../core/json.js";
+import { isAlike, type JsonDraft, own, put, sameJson } from "../core/json-values.js";
+import { timeOf } from "../core/time.js";
+import { isRedacted } from "../redaction/secrets.js";
+import { stringsIn, tokensIn } from "./grant.js";
+import { isHostKey } from "./host-keys.js";
+import { keyName, kindOf } from "./keys.js";
+import type { Rotation } from "./rotation.js";
+
+/** The two parts of a credential that a refresh can change. */
+export interface Mutable {
+  readonly storage: JsonObject;
+  readonly metadata: JsonObject;
+}
+
+/** What a refresh really changed. A key that the plugin only echoed is not here, so it overwrites no edit. */
+export interface Update extends Mutable {
+  readonly rotations: readonly Rotation[];
+  readonly expiresAt: number | undefined;
+  readonly nextRefreshAfter: number | undefined;
+  /** What was wrong with the result. The rest of it is kept, because it may hold the only live token. */
+  readonly issues: readonly Issue[];
+}
+
+/** Keeping a value loses nothing, so this may match more widely than the well-known keys do. */
+const mayNameRefreshToken = (key: string) => /(?:^refresh|refreshtoken)$/.test(keyName(key));
+
+/** `next`, with any refresh token that it would blank or leave out, at any depth, put back from `last`. */
+export function keepRefreshTokens(last: unknown, next: unknown, key = ""): JsonValue | undefined {
+  if (isAlike(last, next)) {
+    const kept = (Array.isArray(next) ? [...next] : { ...(next as JsonObject) }) as JsonDraft;
+    for (const name in last) {
+      const value = keepRefreshTokens(last[name], own(kept, name), name);
+      if (value !== undefined) put(kept, name, value);
+    }
+    return kept;
+  }
+  const isBlank = !isGiven(next) || (typeof next === "string" && next.trim() === "");
+  return (isBlank && stringsIn({ [key]: last }, mayNameRefreshToken).length > 0 ? last : next) as JsonValue;
+}
+
+/** A JSON copy of a plugin's value. Each part that cannot be stored is reported, and keeps its `last` value. */
+function storable(given: unknown, last: unknown, at: Cursor, parents: readonly unknown[] = []): unknown {
+  const refuse = (code: string, message: string) => report(at, undefined, code, message) ?? last;
+  const value = typeof Object(given).toJSON === "function" ? Object(given).toJSON() : given;
+  if (isRedacted(value)) return refuse("redacted", "holds a redacted value in place of the real one");
+  if (typeof value === "bigint" || parents.includes(value))
+    return refuse("invalid-json", "cannot be written as JSON: it is circular or holds a bigint");
+  if (typeof value === "number") return Number.isFinite(value) ? value : null;
+  if (typeof value === "function" || typeof value === "symbol") return undefined;
+  if (typeof value !== "object" || value === null) return value;
+  if (parents.length >= MAX_DEPTH / 2) return refuse("too-deep", `nests deeper than ${MAX_DEPTH / 2} levels`);
+
+  const path = [...parents, value];
+  const part = (item: unknown, key: string | number) =>
+    storable(item, own(Object(last), String(key)), inside(at, key), path);
+  if (Array.isArray(value)) return Array.from(value, (item, index) => part(item, index) ?? null);
+  const entries = Object.entries(value).map(([key, item]) => [key, part(item, key)]);
+  return Object.fromEntries(entries.filter(([, item]) => item !== undefined));
+}
+
+function changedKeys(before: JsonObject, patch: unknown, at: Cursor): JsonDraft {
+  const changed: JsonDraft = {};
+  for (const [key, given] of Object.entries(optional(object, patch, at) ?? {})) {
+    const last = own(before, key);
+    if (given === last || isHostKey(key)) continue;
+    const value = storable(given, last, inside(at, key));
+    const next = value === undefined ? last : keepRefreshTokens(last, value, key);
+    if (!sameJson(last, next)) put(changed, key, next);
+  }
+  return changed;
+}
+
+/** The strings and numbers that `next` replaces. */
+export function rotationsOf(last: unknown, next: unknown, key = ""): Rotation[] {
+  if (isAlike(last, next)) {
+    return Object.entries(next as JsonObject).flatMap(([name, value]) =>
+      rotationsOf(own(last, name), value, Array.isArray(last) ? key : name),
+    );
+  }
+  const isValue = (value: unknown): value is string | number =>
+    typeof value === "number" || (typeof value === "string" && value.trim() !== "");
+  if (last === next || !isValue(last) || !isValue(next)) return [];
+  return [{ kind: kindOf(key), last: typeof last === "string" ? last.trim() : last, next }];
+}
+
+const NOT_STORAGE = /^(?:storage|metadata|expiresAt|nextRefreshAfter|id|provider|fileName|label|account)$/;
+
+/** A result in its right shape. A plugin in plain JavaScript may wrap it, or put a token beside the storage. */
+function unwrapped(value: unknown, before: JsonObject, at: Cursor): Record<string, unknown> {
+  let result = optional(object, value, at) ?? {};
+  if (isObject(result.auth)) {
+    report(at, "auth", "misplaced", "is not part of a refresh's result; what it holds was used", "warning");
+    result = { ...result.auth, ...result };
+  }
+  let { storage } = result;
+  for (const [key, text] of Object.entries(result)) {
+    if (typeof text !== "string" || !Object.hasOwn(before, key) || NOT_STORAGE.test(key)) continue;
+    report(at, key, "misplaced", "belongs under storage, and was stored there", "warning");
+    storage = { [key]: text, ...Object(storage) };
+  }
+  return { ...result, storage };
+}
+
+/** Works out what a refresh's result, or an `authUpdate`, changes in the credential that it was given. */
+export function readUpdate(before: Mutable, value: unknown): Update {
+  const at = newCursor();
+  const result = unwrapped(value, before.storage, at);
+  const storage = changedKeys(before.storage, result.storage, inside(at, "storage"));
+  const metadata = changedKeys(before.metadata, result.metadata, inside(at, "metadata"));
+  // Plugins written for Go's host, where metadata wins, may return a new token only there.
+  for (const key in metadata) {
+    const last = own(before.storage, key);
+    const isMirror = last !== undefined && sameJson(last, own(before.metadata, key));
+    if (isMirror && !Object.hasOwn(storage, key)) put(storage, key, metadata[key]);
+  }
+
+  // One string may serve as both tokens. While it is still the refresh token, only the access token was replaced.
+  const refreshTokens = new Set<unknown>(tokensIn({ ...before.storage, ...storage }, "refreshToken"));
+  const rotations = rotationsOf(before.storage, storage).map(
+    (rotation): Rotation =>
+      !rotation.kind && refreshTokens.has(rotation.last) ? { ...rotation, kind: "accessToken" } : rotation,
+  );
+
+  const time = (name: string) => {
+    if (!isGiven(result[name])) return undefined;
+    return timeOf(result[name]) ?? report(at, name, "invalid-type", "is not a valid Date");
+  };
+  return {
+    storage,
+    metadata,
+    rotations,
+    expiresAt: time("expiresAt"),
+    nextRefreshAfter: time("nextRefreshAfter"),
+    issues: at.issues,
+  };
+}
+
+export const changesAnything = ({ storage, metadata }: Update): boolean =>
+  Object.keys({ ...storage, ...metadata }).length > 0;

@@ -1,0 +1,203 @@
+import { checked, quote } from "../core/checks.js";
+import { PluginKitError } from "../core/error.js";
+import { matchAccounts } from "../credential/account.js";
+import { type Change, readDocument } from "../credential/document.js";
+import {
+  groupByGrant,
+  isFileName,
+  type LoginGroup,
+  loginFileName,
+  numberedName,
+  randomFileName,
+} from "../credential/file-names.js";
+import { checkUnmasked, tokensIn } from "../credential/grant.js";
+import { identityOf, importChange } from "../credential/import.js";
+import { loginDocument, replaceChange } from "../credential/replace.js";
+import { planned, remembered, timesIn } from "../credential/schedule.js";
+import { snapshotOf } from "../credential/snapshot.js";
+import { isUnredacted } from "../credential/values.js";
+import type { AuthData } from "../plugin/auth-types.js";
+import type { CredentialFile } from "./file.js";
+import type { Loader } from "./loader.js";
+import type { Parts } from "./renew.js";
+
+// The two ways in which a credential gets into the store: an import, and a login.
+
+/** The parts of a host that enrolling needs. */
+export interface EnrollParts extends Parts {
+  readonly loader: Loader;
+  isRevoked(file: CredentialFile): boolean;
+}
+
+/** @throws `unsupported` */
+export function assertWritable(file: CredentialFile): void {
+  if (file.isBorrowed)
+    throw new PluginKitError("unsupported", `${quote(file.name)} is borrowed, so it is never written`);
+}
+
+export async function importFile(
+  parts: EnrollParts,
+  name: string,
+  source: string,
+  isForced: boolean,
+): Promise<CredentialFile> {
+  if (!isFileName(name) || typeof source !== "string")
+    throw new PluginKitError(
+      "invalid-argument",
+      "importFile takes a plain *.json base name, and the file's text",
+    );
+  const document = readDocument(source);
+  checked("invalid-credential", "credential file", (at) => isUnredacted(document.json, at, undefined));
+  const claim = await parts.plugins.claim(name, document);
+  if (!claim)
+    throw new PluginKitError("invalid-credential", `No plugin claims ${quote(name)}; check its "type"`);
+  checked("invalid-credential", "credential file", (at) =>
+    checkUnmasked(
+      claim.parsed.map(({ storage }) => storage),
+      at,
+    ),
+  );
+
+  const file = parts.catalog.open(name);
+  const conflict = (reason: string, advice = ", or pass replace: true") =>
+    new PluginKitError("conflict", `${quote(name)} ${reason}; choose another name${advice}`);
+  const plan = () => {
+    if (!file.snapshot && !file.isMissing && !isForced) throw conflict("holds a file that no plugin claims");
+    const stored = file.snapshot;
+    const change = importChange(stored, snapshotOf(document, claim, false), {
+      isForced,
+      isRevoked: parts.isRevoked(file),
+    });
+    if ("refusal" in change) throw conflict(change.refusal);
+    // A file that no plugin claims has nothing worth merging.
+    return { change: stored ? change : () => change(undefined), source };
+  };
+
+  try {
+    assertWritable(file);
+    await file.locked(async () => {
+      if (await parts.loader.isAlias(file))
+        throw conflict("differs from a stored name only in letter case", "");
+      await file.sync();
+      if (file.error?.code === "store-failed") throw file.error;
+      if (file.error && !isForced) throw conflict("cannot be read");
+      if (file.error) await file.remove();
+      await file.save(plan);
+    });
+  } finally {
+    if (!file.lastSnapshot) parts.catalog.forget(file);
+  }
+  if (file.error && !file.snapshot) throw file.error;
+  return file;
+}
+
+/** One login's records that share a file. */
+interface Grant {
+  readonly provider: string;
+  readonly records: LoginGroup;
+  readonly proxyUrl: string | undefined;
+}
+
+/** Serves a login from a file, in place of the same account's older tokens if the file has any. */
+function keepLogin(
+  { settings, plugins }: Parts,
+  file: CredentialFile,
+  { provider, records, proxyUrl }: Grant,
+): void {
+  const old = file.snapshot && { storage: file.snapshot.records[0].storage, isSameAccount: true };
+  const replace = replaceChange(loginDocument(records, provider), old, { proxy_url: proxyUrl });
+  const given = timesIn(records);
+  // The plugin did not know of a refresh token that stays, so it may have seen no reason to refresh early.
+  const keepsGrant =
+    tokensIn(old?.storage, "refreshToken").length > tokensIn(records[0].storage, "refreshToken").length;
+  const times = planned(
+    keepsGrant && given.expiresAt ? { ...given, nextRefreshAfter: undefined } : given,
+    settings.now(),
+  );
+  const change: Change = (latest) => {
+    // As with a refresh, a file that has gone since is not recreated.
+    const next = old && !latest ? undefined : replace(latest);
+    return next && { ...next, memory: { ...next.memory, schedule: remembered(times, next.json) } };
+  };
+  file.keep(change, { provider, hasRefresh: plugins.auth(provider).refresh !== undefined, parsed: records });
+}
+
+/** Saves a login under a name if that is free, or holds the same account. `isChosen` if it is the plugin's own choice. */
+function tryName(
+  parts: EnrollParts,
+  name: string,
+  grant: Grant,
+  isChosen: boolean,
+): Promise<CredentialFile | undefined> {
+  const file = parts.catalog.open(name);
+  const [record] = grant.records;
+  const keepIfAvailable = () => {
+    if (file.error?.code === "store-failed") throw file.error;
+    const stored =
+      file.snapshot?.claim.provider === grant.provider && !file.error && identityOf(file.snapshot, record.id);
+    const hasItsName = stored && (isChosen || (stored.label !== undefined && stored.label === record.label));
+    const isSame =
+      stored &&
+      matchAccounts({ ...stored, fileName: hasItsName ? record.fileName : undefined }, record) === "same";
+    if (!file.isMissing && !isSame) return false;
+    keepLogin(parts, file, grant);
+    return true;
+  };
+  return file.locked(async () => {
+    if ((await parts.loader.isAlias(file)) || !(await file.syncThen(keepIfAvailable))) return undefined;
+    await file.flush();
+    return file;
+  });
+}
+
+const MAX_NAMES_TRIED = 100;
+
+async function saveGrant(
+  parts: EnrollParts,
+  grant: Grant,
+  taken: ReadonlySet<string>,
+): Promise<CredentialFile> {
+  const { catalog, settings } = parts;
+  const {
+    provider,
+    records: [record],
+  } = grant;
+  const isForAccount = ({ id, account }: Pick<AuthData, "id" | "account">) =>
+    (id !== undefined && id === record.id) || (account !== undefined && account === record.account);
+  const known = catalog
+    .entries()
+    .filter((entry) => entry.provider === provider && isForAccount(entry.record));
+  const wanted = loginFileName(provider, record);
+  const numbered = Array.from({ length: MAX_NAMES_TRIED }, (_, index) => numberedName(wanted, index + 1));
+  try {
+    for (const name of new Set([...known.map(({ file }) => file.name), ...numbered])) {
+      if (taken.has(name) || settings.borrowed?.(name)) continue;
+      const file = await tryName(parts, name, grant, name === wanted);
+      if (file) return file;
+    }
+  } catch {
+    // The store cannot say whose the names are.
+  }
+  // No other account can have a random name, so the login is kept even while the store is down.
+  const file = catalog.open(randomFileName(provider));
+  if (file.isBorrowed) throw new PluginKitError("conflict", "Every name for the new credential is borrowed");
+  keepLogin(parts, file, grant);
+  await file.flush();
+  return file;
+}
+
+/** Saves what a login gave, and returns the files. */
+export async function saveLogin(
+  parts: EnrollParts,
+  provider: string,
+  records: readonly AuthData[],
+  proxyUrl: string | undefined,
+): Promise<CredentialFile[]> {
+  const files = new Map<string, CredentialFile>();
+  for (const group of groupByGrant(records)) {
+    const file = await saveGrant(parts, { provider, records: group, proxyUrl }, new Set(files.keys()));
+    files.set(file.name, file);
+    parts.catalog.announce(file, "login");
+  }
+  return [...files.values()];
+}

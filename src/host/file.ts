@@ -1,0 +1,310 @@
+import { quote } from "../core/checks.js";
+import { timeLeft, waitAtMost } from "../core/deadline.js";
+import { PluginKitError } from "../core/error.js";
+import { sameJson } from "../core/json-values.js";
+import { asError } from "../core/network.js";
+import { type Change, type Document, readDocument, writeDocument } from "../credential/document.js";
+import { undoRollback } from "../credential/import.js";
+import { type Claim, type Snapshot, snapshotOf } from "../credential/snapshot.js";
+import { SharedLock } from "./lock.js";
+import type { Plugins } from "./plugins.js";
+import type { Lifetime, Settings } from "./settings.js";
+import { inStore } from "./store.js";
+import type { AuthEvent } from "./types.js";
+import { Unsaved } from "./unsaved.js";
+
+/** What all the files of one host share. */
+export interface FileContext {
+  readonly settings: Settings;
+  readonly plugins: Plugins;
+  readonly lifetime: Lifetime;
+  /** The file's snapshot has changed. `isOurs` if this host created or edited it. */
+  onChange(file: CredentialFile, isOurs: boolean): void;
+  onEvent(file: CredentialFile, type: AuthEvent["type"], message?: string): void;
+}
+
+/** A change that is dropped if its write fails. `source` is the text that it came from, if not the file's. */
+export interface Edit {
+  readonly change: Change;
+  readonly source?: string;
+}
+
+const applyAll = (changes: readonly Change[], document: Document | undefined) =>
+  changes.reduce((latest, change) => change(latest), document);
+
+const documentIn = (text: string | undefined) => (text === undefined ? undefined : readDocument(text));
+
+/**
+ * One name in the store, and the only owner of its content. Reads and writes take turns in one queue. A new
+ * token is first kept in memory, and is laid over whatever is read until a write has succeeded.
+ */
+export class CredentialFile {
+  readonly name: string;
+  readonly isBorrowed: boolean;
+  readonly #context: FileContext;
+  readonly #lock: SharedLock;
+  #queue: Promise<unknown> = Promise.resolve();
+  #queued = 0;
+  /** The last good content. It outlives the file, which an editor may have taken away for a moment. */
+  #snapshot: Snapshot | undefined;
+  #isMissing = true;
+  /** The stored text that the snapshot was made from, or `undefined` if the next read must make it again. */
+  #text: string | undefined;
+  #checkedAt: number | undefined;
+  #checking: Promise<unknown> | undefined;
+  #error: PluginKitError | undefined;
+  #failedReads = 0;
+  /** The changes that are in the snapshot and not yet in the store. */
+  #kept: Change[] = [];
+  #unsaved: Unsaved | undefined;
+
+  constructor(name: string, context: FileContext) {
+    this.name = name;
+    this.isBorrowed = Boolean(context.settings.borrowed?.(name));
+    this.#context = context;
+    this.#lock = new SharedLock(context.settings.store, name);
+  }
+
+  /** `undefined` if the file is missing, or no plugin claims it. A broken file has its last good one. */
+  get snapshot(): Snapshot | undefined {
+    return this.#isMissing ? undefined : this.#snapshot;
+  }
+
+  /** The snapshot, even while the file is missing. */
+  get lastSnapshot(): Snapshot | undefined {
+    return this.#snapshot;
+  }
+
+  get isMissing(): boolean {
+    return this.#isMissing && !this.#error;
+  }
+
+  /** Why the last read failed. */
+  get error(): PluginKitError | undefined {
+    return this.#error;
+  }
+
+  /** Why the newest token is only in memory, if it is. */
+  get unsavedReason(): string | undefined {
+    return this.#kept.length === 0
+      ? undefined
+      : (this.#unsaved?.error.message ?? "The write has not finished");
+  }
+
+  get isBusy(): boolean {
+    return this.#queued > 0 || this.#lock.isTaken;
+  }
+
+  wasCheckedWithin(ms: number, now: number): boolean {
+    return timeLeft(this.#checkedAt, ms, now) > 0;
+  }
+
+  /** Runs `work` while no other host holds the file's lock. */
+  locked<T>(work: () => Promise<T>): Promise<T> {
+    return this.#lock.run(work);
+  }
+
+  /** Reads the file. A failure shows in `error`. `onRead` is called when the store has answered. */
+  sync(onRead?: () => void): Promise<void> {
+    return this.#inTurn(() => this.#read(onRead));
+  }
+
+  /** Reads the file, and calls `decide` before any other read or write can change what was read. */
+  syncThen<T>(decide: () => T): Promise<T> {
+    return this.#inTurn(() => this.#read().then(decide));
+  }
+
+  /** Looks for other programs' changes. Callers share one read, and a slow store does not hold them up. */
+  check(): Promise<unknown> {
+    this.#checking ??= waitAtMost(
+      this.#context.settings.shortWaitMs,
+      this.sync().then(() => {
+        this.#checking = undefined;
+      }),
+    );
+    return this.#checking;
+  }
+
+  /** Makes a change that must not be lost. It is served from now on, as `claim` until `parse` has seen it. */
+  keep(change: Change, claim: Claim): void {
+    this.#kept.push(change);
+    this.#text = undefined;
+    // The stored token is spent. Keeping the lock stops other hosts from sending it, which would end the grant.
+    if (!this.#context.lifetime.isClosed) this.#lock.pin();
+    const created = this.snapshot ? undefined : change(undefined);
+    const document = created ?? change(this.#snapshot?.document);
+    if (!document || document === this.#snapshot?.document) return;
+    this.#isMissing &&= !created;
+    this.#snapshot = snapshotOf(document, claim, this.isBorrowed);
+    this.#context.onChange(this, true);
+  }
+
+  /** Writes the kept changes. It waits only briefly and never rejects, because a failed write is retried. */
+  async flush(): Promise<void> {
+    if (this.#kept.length === 0) return;
+    const ms = Math.min(2000, this.#context.settings.timeoutMs / 2);
+    if (await this.#context.lifetime.track(waitAtMost(ms, this.save()))) return;
+    this.#noteUnsaved(
+      new PluginKitError("store-failed", `Writing ${quote(this.name)} is taking over ${ms} ms`),
+    );
+  }
+
+  /** Writes the kept changes, and then the edit that `plan` makes after it has seen the newest content. */
+  save(plan?: () => Edit): Promise<void> {
+    const saving = this.locked(() => this.#inTurn(() => this.#write(plan)));
+    const retried = saving.catch((error) => this.#retryLater(asError(error)));
+    // `close` waits for an operator's edit. Kept changes it tries itself, so that a hung write cannot hold it up.
+    return plan ? this.#context.lifetime.track(retried) : retried;
+  }
+
+  remove(): Promise<void> {
+    const remove = async () => {
+      await inStore("remove", this.name, () => this.#context.settings.store.remove(this.name));
+      this.#error = undefined;
+      this.#publish(undefined, undefined, true);
+      this.#snapshot = undefined;
+      await this.#markSaved(this.#kept.length);
+    };
+    return this.#context.lifetime.track(this.locked(() => this.#inTurn(remove)));
+  }
+
+  /** Tries a last time to write the kept changes. A missing file is given a moment to come back. */
+  async close(): Promise<void> {
+    await this.flush();
+    if (this.#unsaved?.error.code === "not-found") {
+      await new Promise((resolve) => setTimeout(resolve, this.#context.settings.shortWaitMs));
+      await this.flush();
+      await this.check();
+    }
+    await this.#stopRetrying();
+  }
+
+  /** Lets other hosts at the file again. The kept changes stay in memory. */
+  #stopRetrying(): Promise<void> {
+    this.#unsaved?.stop();
+    return this.#lock.unpin();
+  }
+
+  #inTurn<T>(work: () => Promise<T>): Promise<T> {
+    this.#queued++;
+    const result = this.#queue.then(work);
+    const leave = () => this.#queued--;
+    this.#queue = result.then(leave, leave);
+    return result;
+  }
+
+  async #readText(): Promise<string | undefined> {
+    const { store, now } = this.#context.settings;
+    // A read that fails counts too, so that a broken file is not read again on every call.
+    const startedAt = now();
+    try {
+      return (await inStore("read", this.name, () => store.read(this.name))) ?? undefined;
+    } finally {
+      this.#checkedAt = startedAt;
+    }
+  }
+
+  async #read(onRead?: () => void): Promise<void> {
+    const wasMissing = this.#isMissing;
+    try {
+      await this.#adopt(await this.#readText().finally(onRead), false);
+    } catch (error) {
+      this.#noteBroken(asError(error));
+    }
+    if (wasMissing && !this.#isMissing) void this.flush();
+  }
+
+  /** Makes the snapshot from the stored text and the kept changes. */
+  async #adopt(text: string | undefined, isOurs: boolean): Promise<void> {
+    if (text === undefined || text !== this.#text) {
+      const keptCount = this.#kept.length;
+      const document = applyAll(this.#kept, documentIn(text));
+      const claim = document && (await this.#claimOf(document));
+      // A token that arrived while the plugin was parsing must be in the snapshot too.
+      if (this.#kept.length !== keptCount) return this.#adopt(text, isOurs);
+      this.#publish(text, document && (claim ? snapshotOf(document, claim, this.isBorrowed) : null), isOurs);
+    }
+    this.#error = undefined;
+  }
+
+  async #claimOf(document: Document): Promise<Claim | undefined> {
+    const last = this.#snapshot?.claim;
+    if (last && sameJson(last.json, document.json)) return last;
+    const claim = await this.#context.plugins.claim(this.name, document);
+    // A login's own records are served even if the plugin's `parse` does not know them.
+    return claim ?? (last && !last.json && last.provider === document.fields.type ? last : undefined);
+  }
+
+  /** `next` is `undefined` for a missing file, and `null` for one that no plugin claims. */
+  #publish(text: string | undefined, next: Snapshot | null | undefined, isOurs: boolean): void {
+    const last = this.#snapshot;
+    this.#text = text;
+    this.#isMissing = next === undefined;
+    if (next !== undefined) this.#snapshot = next ?? undefined;
+    const restore = last && next && !this.isBorrowed && undoRollback(last, next);
+    if (restore) {
+      this.keep(restore, last.claim);
+      void this.flush();
+    } else this.#context.onChange(this, isOurs);
+  }
+
+  async #write(plan: (() => Edit) | undefined): Promise<void> {
+    if (!plan && this.#kept.length === 0) return;
+    const stored = await this.#readText();
+    // Saving a token must not depend on the plugin, so only a plan waits for `parse`.
+    if (plan) await this.#adopt(stored, false);
+    const edit = plan?.();
+    const kept = [...this.#kept];
+    const latest = documentIn(stored);
+    const document = applyAll(edit ? [...kept, edit.change] : kept, latest);
+    if (!document && !this.#snapshot) return this.#markSaved(kept.length);
+    if (!document)
+      throw new PluginKitError("not-found", `${quote(this.name)} is missing, and is never recreated`);
+
+    const text = document === latest ? (stored as string) : writeDocument(document, edit?.source ?? stored);
+    if (edit || text !== stored)
+      await inStore("write", this.name, () => this.#context.settings.store.write(this.name, text));
+    await this.#markSaved(kept.length);
+    await this.#adopt(text, edit !== undefined).catch((error) => {
+      // The operator's switch and proxy apply even if the plugin cannot be asked about the rest.
+      const current = applyAll(this.#kept, document);
+      if (current && this.#snapshot)
+        this.#publish(undefined, snapshotOf(current, this.#snapshot.claim, false), true);
+      this.#noteBroken(asError(error));
+    });
+  }
+
+  async #markSaved(count: number): Promise<void> {
+    this.#kept.splice(0, count);
+    if (this.#kept.length > 0) return;
+    if (this.#unsaved) this.#context.onEvent(this, "saved");
+    const stopping = this.#stopRetrying();
+    this.#unsaved = undefined;
+    await stopping;
+  }
+
+  #noteBroken(error: PluginKitError): void {
+    this.#failedReads = this.#error ? this.#failedReads + 1 : 1;
+    this.#error = error;
+    // One failure of the store is more often a bad moment than a broken file.
+    const isNews = this.#failedReads === (error.code === "store-failed" ? 2 : 1);
+    if (isNews && !this.#unsaved) this.#context.onEvent(this, "broken", error.message);
+  }
+
+  #noteUnsaved(error: PluginKitError): void {
+    if (this.#unsaved || this.#kept.length === 0) return;
+    this.#unsaved = new Unsaved(error);
+    this.#context.onEvent(this, "unsaved", error.message);
+  }
+
+  /** Arranges the next try after a failed write, and rejects with its error. */
+  async #retryLater(error: PluginKitError): Promise<never> {
+    this.#noteUnsaved(error);
+    if (error.code === "not-found" && this.#unsaved?.isLasting) {
+      // The file was removed. If it does come back, the read that finds it saves the kept changes.
+      await this.#stopRetrying();
+      await this.sync();
+    } else if (!this.#context.lifetime.isClosed) this.#unsaved?.retryLater(error, () => void this.flush());
+    throw error;
+  }
+}

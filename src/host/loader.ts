@@ -1,0 +1,138 @@
+import { timeLeft, waitAtMost } from "../core/deadline.js";
+import { limiter } from "../core/limiter.js";
+import { isFileName } from "../credential/file-names.js";
+import type { Catalog } from "./catalog.js";
+import type { CredentialFile } from "./file.js";
+import type { Settings } from "./settings.js";
+import { inStore } from "./store.js";
+import type { LoadReport } from "./types.js";
+
+const READS_AT_ONCE = 32;
+/** How long reading may keep the event loop busy. */
+const SLICE_MS = 10;
+/** How long a file that no plugin claims goes unread, and how long a missing one is remembered. */
+const REST_MS = 60_000;
+
+// Taken at import, so that a large load still finishes in a test that has since replaced the timers.
+const { setTimeout: realTimeout } = globalThis;
+
+/** Calls `work` with each name in turn, and lets the event loop run between slices of a long list. */
+async function inSlices(names: readonly string[], work: (name: string) => unknown): Promise<void> {
+  let sliceStart = performance.now();
+  for (const name of names) {
+    await work(name);
+    if (names.length <= READS_AT_ONCE || performance.now() - sliceStart < SLICE_MS) continue;
+    await new Promise((resolve) => realTimeout(resolve));
+    sliceStart = performance.now();
+  }
+}
+
+/** Finds the files in the store: all of them on `load`, and new ones while the host runs. */
+export class Loader {
+  readonly #settings: Settings;
+  readonly #catalog: Catalog;
+  #hasLoaded = false;
+  #listedAt: number | undefined;
+  #missedAt: number | undefined;
+  /** The latest load or scan. */
+  #reading: Promise<unknown> = Promise.resolve();
+
+  constructor(settings: Settings, catalog: Catalog) {
+    this.#settings = settings;
+    this.#catalog = catalog;
+  }
+
+  async load(): Promise<LoadReport> {
+    const catalog = this.#catalog;
+    const names = await this.#list();
+    for (const file of catalog.files()) names.add(file.name);
+    const sorted = [...names].sort();
+    const read = () => this.#readAll(sorted);
+    this.#reading = this.#hasLoaded ? read() : catalog.duringFirstLoad(read);
+    this.#hasLoaded = true;
+    await this.#reading;
+
+    const report: LoadReport = { loaded: [], unclaimed: [], broken: [] };
+    await inSlices(sorted, (name) => {
+      const file = catalog.known(name);
+      if (file?.error) report.broken.push({ name, reason: file.error.message });
+      else if (file?.snapshot) for (const { id } of catalog.entriesIn(file)) report.loaded.push(id);
+      else if (file && !file.isMissing) report.unclaimed.push(name);
+    });
+    return report;
+  }
+
+  /** Scans, unless the store was listed in the last `ms`. */
+  async scanAfter(ms: number): Promise<void> {
+    if (timeLeft(this.#listedAt, ms, this.#settings.now()) === 0) await this.scan();
+  }
+
+  /** Reads the files that have appeared, gone or were broken. It never rejects. */
+  scan(): Promise<unknown> {
+    this.#reading = this.#scan().catch(() => {});
+    return this.#reading;
+  }
+
+  /** Looks in the store for an id that the catalog does not have. It waits only briefly, and never rejects. */
+  lookFor(id: string): Promise<unknown> {
+    return waitAtMost(this.#settings.shortWaitMs, this.#lookFor(id));
+  }
+
+  /** Whether a store that ignores letter case has this name's file under another spelling. */
+  async isAlias(file: CredentialFile): Promise<boolean> {
+    const { store } = this.#settings;
+    if (!file.isMissing || (await inStore("read", file.name, () => store.read(file.name))) == null)
+      return false;
+    return !(await inStore("list", undefined, () => store.list())).includes(file.name);
+  }
+
+  async #lookFor(id: string): Promise<void> {
+    const { store, now, maxStaleMs } = this.#settings;
+    const name = id.replace(/#\d+$/, "");
+    const known = this.#catalog.fileOf(id) ?? this.#catalog.known(name);
+    if (known) await known.check();
+    else if (isFileName(name) && (await store.read(name)) != null) await this.scan();
+    if (this.#catalog.find(id)) return;
+    // A plugin's own id does not name its file. Unknown ids must not cost a listing each.
+    if (timeLeft(this.#missedAt, maxStaleMs, now()) > 0) return void (await this.#reading);
+    this.#missedAt = now();
+    await this.scan();
+  }
+
+  async #list(): Promise<Set<string>> {
+    this.#listedAt = this.#settings.now();
+    const listed = await inStore("list", undefined, () => this.#settings.store.list());
+    return new Set(listed.filter(isFileName));
+  }
+
+  async #scan(): Promise<void> {
+    const names = await this.#list();
+    const now = this.#settings.now();
+    for (const file of this.#catalog.files()) {
+      const isListed = names.delete(file.name);
+      const hasRested = () => !file.wasCheckedWithin(REST_MS, now);
+      if (file.isBusy && !file.isMissing) continue;
+      const hasComeOrGone = isListed === file.isMissing;
+      if (hasComeOrGone || file.error || (isListed && !file.snapshot && hasRested())) names.add(file.name);
+      else if (!isListed && hasRested()) this.#catalog.forget(file);
+    }
+    await this.#readAll([...names].sort());
+  }
+
+  /** Each file is served as soon as it is parsed, so a plugin that hangs holds up no other file. */
+  async #readAll(names: readonly string[]): Promise<void> {
+    const nextTurn = limiter(READS_AT_ONCE);
+    const syncs = new Map<string, Promise<void>>();
+    await inSlices(names, async (name) => {
+      const turn = nextTurn();
+      await turn.ready;
+      syncs.set(name, this.#catalog.open(name).sync(turn.release));
+    });
+    await inSlices(names, (name) => syncs.get(name));
+    await inSlices(names, (name) => {
+      const file = this.#catalog.known(name);
+      const conflict = file && !file.error && this.#catalog.copies.conflictOf(file);
+      if (conflict) this.#catalog.announce(file, "broken", conflict.message);
+    });
+  }
+}

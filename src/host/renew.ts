@@ -1,0 +1,80 @@
+import { withDeadline } from "../core/deadline.js";
+import { updateChange } from "../credential/merge.js";
+import { afterRefresh, DEFAULT_LEAD_MS, timesIn } from "../credential/schedule.js";
+import type { Claim } from "../credential/snapshot.js";
+import { changesAnything, type Update } from "../credential/update.js";
+import { callModels, callRefresh } from "../invoke/methods.js";
+import type { ModelInfo } from "../plugin/models.js";
+import type { Catalog } from "./catalog.js";
+import type { Entry } from "./entry.js";
+import type { Plugins } from "./plugins.js";
+import type { Settings } from "./settings.js";
+
+// The two calls of a plugin that can change a stored credential, and how their results are stored.
+
+/** The parts of a host that these calls need. */
+export interface Parts {
+  readonly settings: Settings;
+  readonly plugins: Plugins;
+  readonly catalog: Catalog;
+}
+
+/** What the plugin makes of the file after an update. A new token must not wait long for that, or fail with it. */
+async function claimAfter({ settings, plugins }: Parts, entry: Entry, update: Update): Promise<Claim> {
+  const { document, claim } = entry.snapshot;
+  const changed = updateChange(entry.snapshot, entry.record.storage, update)(document) ?? document;
+  const parsed = await plugins.claim(entry.file.name, changed, settings.shortWaitMs).catch(() => undefined);
+  if (parsed) return parsed;
+  const standIns = claim.parsed.map((record) => ({
+    ...record,
+    storage: { ...record.storage, ...update.storage },
+    // The lifetime is unknown, so the next refresh comes soon.
+    nextRefreshAfter: new Date(settings.now() + DEFAULT_LEAD_MS),
+  }));
+  return { provider: claim.provider, hasRefresh: claim.hasRefresh, parsed: standIns };
+}
+
+/**
+ * Asks the plugin for new tokens, and stores them however late they come. The caller holds the file's lock.
+ * `onKept` is called when they are served, before the write.
+ */
+export function renew(parts: Parts, entry: Entry, onKept: () => void): Promise<void> {
+  const { settings, plugins, catalog } = parts;
+  const { snapshot, record } = entry;
+  plugins.proxyFor(snapshot.proxyUrl);
+
+  return withDeadline("The refresh", settings.longTimeoutMs, async (signal) => {
+    const update = await callRefresh(
+      plugins.caller(entry.scope, signal),
+      plugins.auth(entry.provider),
+      entry.request,
+    );
+    const claim = await claimAfter(parts, entry, update);
+    const times = afterRefresh(update, timesIn(snapshot.claim.parsed), timesIn(claim.parsed), settings.now());
+
+    // By now the file may have been removed, and its name given to another.
+    const file = catalog.open(entry.file.name);
+    const isCopied = (digest: string) => catalog.copies.isCopied(file, digest);
+    file.keep(updateChange(snapshot, record.storage, update, { times, isCopied }), claim);
+    onKept();
+    await file.flush();
+    catalog.announce(file, "refreshed");
+  });
+}
+
+/** Asks the plugin for a credential's models, and stores what it learned about the credential. */
+export async function listModels(parts: Parts, entry: Entry): Promise<ModelInfo[]> {
+  const { plugins, catalog } = parts;
+  const provider = plugins.models(entry.provider);
+  if (!provider) return [];
+  plugins.proxyFor(entry.snapshot.proxyUrl);
+  const call = plugins.timedCaller(entry.scope, "model discovery");
+  const { models, update } = await callModels(call, provider, entry.request);
+
+  const file = catalog.open(entry.file.name);
+  if (changesAnything(update) && file.snapshot && !file.isBorrowed) {
+    file.keep(updateChange(entry.snapshot, entry.record.storage, update), file.snapshot.claim);
+    await file.flush();
+  }
+  return models;
+}

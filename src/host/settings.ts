@@ -1,0 +1,64 @@
+import { callable, checked, inside, object, report } from "../core/checks.js";
+import { PluginKitError } from "../core/error.js";
+import { numberOption } from "../core/options.js";
+import type { AuthHostOptions } from "./types.js";
+
+/** A host's options, checked and with their defaults. */
+export interface Settings extends AuthHostOptions {
+  readonly now: () => number;
+  readonly timeoutMs: number;
+  readonly concurrency: number;
+  readonly maxStaleMs: number;
+  /** How long a refresh or a poll may go on after its caller has left. */
+  readonly longTimeoutMs: number;
+  /** How long a request waits for something that it can do without, such as a slow store. */
+  readonly shortWaitMs: number;
+}
+
+/** @throws `invalid-argument` */
+export function readSettings(options: AuthHostOptions): Settings {
+  checked("invalid-argument", "host options", (at) => {
+    const store = object(options?.store, at, "store");
+    for (const method of store ? ["list", "read", "write", "remove", "withLock"] : [])
+      callable(store?.[method], inside(at, "store"), method);
+    if (options && "fetch" in options)
+      report(at, "fetch", "misspelled-field", 'is not an option; did you mean "transport"?');
+  });
+  const timeoutMs = numberOption("timeoutMs", options.timeoutMs, 30_000, 1);
+  return {
+    ...options,
+    now: options.now ?? (() => Date.now()),
+    timeoutMs,
+    concurrency: numberOption("concurrency", options.concurrency, 4, 1),
+    maxStaleMs: numberOption("maxStaleMs", options.maxStaleMs, 1000),
+    longTimeoutMs: Math.max(5 * timeoutMs, 3000),
+    shortWaitMs: Math.min(900, timeoutMs),
+  };
+}
+
+/** Whether a host is open, and the work that `close` must wait for. */
+export class Lifetime {
+  #isClosed = false;
+  readonly #running = new Set<Promise<unknown>>();
+
+  get isClosed(): boolean {
+    return this.#isClosed;
+  }
+
+  assertOpen(): void {
+    if (this.#isClosed) throw new PluginKitError("closed", "The auth host is closed");
+  }
+
+  /** Makes `close` wait for `work`, and marks its failure as handled. */
+  track<T>(work: Promise<T>): Promise<T> {
+    const forget = () => void this.#running.delete(settled);
+    const settled = work.then(forget, forget);
+    this.#running.add(settled);
+    return work;
+  }
+
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    while (this.#running.size > 0) await Promise.all(this.#running);
+  }
+}

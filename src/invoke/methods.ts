@@ -1,0 +1,103 @@
+import { PluginKitError } from "../core/error.js";
+import { cloneJson, defined } from "../core/json-values.js";
+import { readUpdate, type Update } from "../credential/update.js";
+import type {
+  AuthData,
+  AuthProvider,
+  ParseRequest,
+  PollLoginRequest,
+  RefreshRequest,
+  StartLoginRequest,
+  StartLoginResult,
+} from "../plugin/auth-types.js";
+import type { HostContext } from "../plugin/host-context.js";
+import type { ModelInfo, ModelProvider } from "../plugin/models.js";
+import { type Secrets, secretsOf } from "../redaction/sources.js";
+import type { Caller } from "./guard.js";
+import {
+  type Polled,
+  readModelsResult,
+  readParseResult,
+  readPollResult,
+  readStartResult,
+} from "./results.js";
+
+// Each function gives a plugin's method its own copy of the request, and checks what it returns.
+
+type Auth = AuthProvider<object>;
+
+/** The records of a file, or `undefined` if the plugin does not claim it. */
+export function callParse(
+  call: Caller,
+  auth: Auth,
+  request: ParseRequest,
+): Promise<readonly AuthData[] | undefined> {
+  return call(secretsOf(request.json), async (host) =>
+    readParseResult(await auth.parse(cloneJson(request), host)),
+  );
+}
+
+export function callStartLogin(
+  call: Caller,
+  auth: Auth,
+  request: StartLoginRequest,
+): Promise<StartLoginResult> {
+  return call(secretsOf({}, request.metadata), async (host) => {
+    if (!auth.startLogin) throw new PluginKitError("unsupported", `${request.provider} has no login`);
+    return readStartResult(await auth.startLogin(defined(request), host));
+  });
+}
+
+/** Never rejects. A failure that may pass is `pending`, because on any host an error ends the login. */
+export function callPollLogin(call: Caller, auth: Auth, request: PollLoginRequest): Promise<Polled> {
+  const polling = call(secretsOf([request.metadata, request.callback]), async (host, line) => {
+    if (!auth.pollLogin) throw new PluginKitError("unsupported", `${request.provider} has no login`);
+    return readPollResult(await auth.pollLogin(cloneJson(defined(request)), host), line);
+  });
+  return polling.catch(({ code, message, retryAfterMs }: PluginKitError) =>
+    code === "transient"
+      ? defined({ status: "pending" as const, message, intervalMs: retryAfterMs })
+      : { status: "error", message },
+  );
+}
+
+/** The plugin's copy is among the secrets, because it may put a new token there before it fails. */
+const credentialSecrets = (request: RefreshRequest, copy: RefreshRequest): Secrets =>
+  secretsOf([request.storage, copy.storage], request.metadata, request.attributes);
+
+function updateOf(request: RefreshRequest, result: unknown, { log }: HostContext): Update {
+  const update = readUpdate(request, result);
+  for (const { path, message } of update.issues)
+    log.warn(`In the plugin's result, ${path || "the whole"} ${message}`);
+  return update;
+}
+
+export function callRefresh(call: Caller, auth: Auth, request: RefreshRequest): Promise<Update> {
+  const copy = cloneJson(request);
+  return call(credentialSecrets(request, copy), async (host) =>
+    updateOf(request, await auth.refresh?.(copy, host), host),
+  );
+}
+
+export function callStaticModels(call: Caller, provider: ModelProvider<object>): Promise<ModelInfo[]> {
+  return call(
+    secretsOf({}),
+    async (host) => readModelsResult((await provider.staticModels?.(host)) ?? []).models,
+  );
+}
+
+/** A credential's models, and what the plugin learned about it. */
+export function callModels(
+  call: Caller,
+  provider: ModelProvider<object>,
+  request: RefreshRequest,
+): Promise<{ models: ModelInfo[]; update: Update }> {
+  const copy = cloneJson(request);
+  return call(credentialSecrets(request, copy), async (host) => {
+    const result = provider.modelsForAuth
+      ? provider.modelsForAuth(copy, host)
+      : (provider.staticModels?.(host) ?? []);
+    const { models, authUpdate } = readModelsResult(await result);
+    return { models, update: updateOf(request, authUpdate, host) };
+  });
+}

@@ -1,0 +1,318 @@
+import fc from "fast-check";
+import { memoryStore } from "provider-plugin-kit/host";
+import { apiKeyProvider } from "provider-plugin-kit/providers";
+import { describe, expect, test } from "vitest";
+import { acmeFile, HOUR, PLUGINS, setUp } from "../support/hosts.js";
+import { gate } from "../support/plugins.js";
+
+const alice = { email: "alice@acme.test", account_id: "a" };
+const bob = { email: "bob@acme.test", account_id: "b" };
+const conflict = { code: "conflict" };
+
+describe.each(Object.keys(PLUGINS))("with %s", (using) => {
+  test.each([
+    ["another account", alice, bob],
+    ["another organisation of one person", { ...alice, org_id: "1" }, { ...alice, org_id: "2" }],
+    ["another account, named in a nested key", { account: { uuid: "a" } }, { account: { uuid: "b" } }],
+    ["an account that nothing names", {}, {}],
+    ["an account that only one side names", alice, {}],
+    ["someone in the same organisation", { org_id: "1" }, { org_id: "1" }],
+  ])("an import of %s is refused, in either order, unless it is forced", async (_, one, other) => {
+    for (const [stored, incoming] of [
+      [one, other],
+      [other, one],
+    ]) {
+      const { disk, importing, read } = await setUp({
+        using,
+        files: { "a.json": acmeFile({ ...stored, prefix: "team" }) },
+      });
+      const before = await disk.read("a.json");
+      await expect(importing("a.json", acmeFile(incoming, 50))).rejects.toMatchObject(conflict);
+      expect(await disk.read("a.json")).toBe(before);
+
+      await importing("a.json", acmeFile(incoming, 50), { replace: true });
+      const { provider_plugin_kit, ...file } = await read();
+      expect(file).toEqual(acmeFile({ ...incoming, prefix: "team" }, 50));
+    }
+  });
+
+  test("a forced import replaces a broken file, and gives the new account none of the old one's tokens", async () => {
+    const { importing, read } = await setUp({ using, files: { "a.json": acmeFile(alice), "x.json": "{" } });
+    for (const name of ["a.json", "x.json"]) {
+      await importing(name, { type: "acme", access_token: "bobs" }, { replace: true });
+      expect(await read(name)).toMatchObject({ access_token: "bobs" });
+      expect(JSON.stringify(await read(name))).not.toMatch(/rt-0|alice/);
+    }
+  });
+
+  test("a new grant of the same account replaces the old, and so does any grant once the old is dead", async () => {
+    const { host, importing, upstream, token, status } = await setUp({
+      using,
+      files: { "a.json": acmeFile(alice) },
+    });
+    await host.refresh("a.json");
+    await importing("a.json", acmeFile({ ...alice, email: "Alice@acme.test" }, 50));
+    expect(await token()).toBe("at-50");
+
+    await upstream.refresh({ storage: acmeFile({}, 50) }, { now: Date.now });
+    await expect(host.refresh("a.json")).rejects.toMatchObject({ code: "revoked" });
+    await importing("a.json", acmeFile({}, 70));
+    expect(await token()).toBe("at-70");
+    expect(status()).toBe("active");
+  });
+
+  test.each([[alice], [{}], [{ expires: undefined }]])(
+    "a seed with %j that is imported on every start keeps the live token",
+    async (fields) => {
+      const { another, read, upstream } = await setUp({ using, files: {} });
+      for (let start = 1; start <= 12; start++) {
+        const host = await another();
+        await host.importFile("a.json", JSON.stringify(acmeFile({ ...fields, prefix: `p${start}` })));
+        await host.refresh("a.json");
+        expect(await read()).toMatchObject({ refresh_token: `rt-${start}`, prefix: `p${start}` });
+      }
+      expect(new Set(upstream.calls).size).toBe(12);
+    },
+  );
+
+  test("a seed does not replace the login that took its place", async () => {
+    const { logIn, importing, token } = await setUp({ using, files: {} });
+    const [{ id }] = (await logIn({ access_token: "at-0", refresh_token: "rt-0", email: alice.email }))
+      .credentials;
+    await logIn({ access_token: "at-50", refresh_token: "rt-50", email: alice.email });
+    await importing(id, acmeFile({ email: alice.email }));
+    expect(await token(id)).toBe("at-50");
+  });
+
+  test("of two files with one refresh token, one is refreshed and the other reported, even after a restart", async () => {
+    const files = { "a copy.json": acmeFile(), "a.json": acmeFile() };
+    const { host, another, clock, upstream, events, token } = await setUp({ using, files });
+    const reported = { id: "a copy.json", status: "failing", error: expect.stringContaining('"a.json"') };
+    expect(host.list()).toMatchObject([reported, { status: "active" }]);
+    expect(events).toMatchObject([{ type: "broken", id: "a copy.json" }]);
+    expect(await token("a copy.json")).toBe("at-0");
+
+    for (let round = 0; round < 12; round++) {
+      clock.advance(HOUR);
+      await Promise.all([host.refreshDue(), (await another()).refreshDue()]);
+    }
+    expect(upstream.calls).toEqual(Array.from({ length: 12 }, (_, n) => `rt-${n}`));
+    await expect(host.get("a copy.json")).rejects.toMatchObject(conflict);
+  });
+
+  test("a copy that appears during a refresh, or a copy of a borrowed file, is not refreshed", async () => {
+    const files = {
+      "original.json": acmeFile(),
+      "theirs.json": acmeFile({}, 50),
+      "b.json": acmeFile({}, 50),
+    };
+    const { host, disk, upstream } = await setUp({
+      using,
+      files,
+      borrowed: (name) => name === "theirs.json",
+    });
+    upstream.hold = gate();
+    const running = host.refresh("original.json");
+    await upstream.entered;
+    await disk.write("a.json", JSON.stringify(acmeFile()));
+    await disk.write("theirs.json", JSON.stringify(acmeFile({}, 51)));
+    await host.load();
+    for (const id of ["a.json", "b.json"]) await expect(host.refresh(id)).rejects.toMatchObject(conflict);
+    upstream.hold.open();
+    await running;
+    expect(upstream.calls).toEqual(["rt-0"]);
+  });
+
+  test("a second login that brings no refresh token keeps the stored one, and another account's login does not get it", async () => {
+    const { host, logIn, clock, read } = await setUp({ using, files: {} });
+    const [{ id }] = (await logIn({ access_token: "at-0", refresh_token: "rt-0", email: alice.email }))
+      .credentials;
+    const again = await logIn({ access_token: "second", email: alice.email });
+    expect(again.credentials).toMatchObject([
+      { id, nextRefreshAfter: new Date(clock.now() + HOUR - 300_000) },
+    ]);
+    expect(await read(id)).toMatchObject({ access_token: "second", refresh_token: "rt-0" });
+    expect((await host.refresh(id)).storage.refresh_token).toBe("rt-1");
+
+    const [other] = (await logIn({ access_token: "bobs", email: bob.email })).credentials;
+    expect(await read(other.id)).not.toHaveProperty("refresh_token");
+  });
+
+  test("an operator's note clears no revocation, and does not make a rejected token count as replaced", async () => {
+    const { host, edit, upstream, clock, status } = await setUp({ using });
+    const rejected = await host.get("a.json");
+    await edit({ note: "ticket-OPS-1234", routing_key: "0123456789abcdef0123" });
+    const renewed = await host.refresh("a.json", { rejected });
+    expect(renewed.storage.access_token).toBe("at-1");
+
+    await upstream.refresh(renewed, clock);
+    await expect(host.refresh("a.json")).rejects.toMatchObject({ code: "revoked" });
+    await edit({ note: "ticket-OPS-5678" });
+    await host.load();
+    expect(status()).toBe("revoked");
+  });
+
+  test("an editor that saves a copy from before a refresh keeps its edit, and gets the live token back", async () => {
+    const { host, disk, upstream, read } = await setUp({ using });
+    await host.refresh("a.json");
+    await disk.write("a.json", JSON.stringify(acmeFile({ note: "edited" })));
+    await host.refresh("a.json");
+    expect(upstream.calls).toEqual(["rt-0", "rt-1"]);
+    expect(await read()).toMatchObject({ access_token: "at-2", refresh_token: "rt-2", note: "edited" });
+
+    await host.importFile("a.json", JSON.stringify(acmeFile()), { replace: true });
+    expect((await read()).refresh_token).toBe("rt-0");
+  });
+
+  test("on a store that ignores case, a name in another case is refused, and elsewhere it is another file", async () => {
+    const disk = memoryStore({ "work.json": JSON.stringify(acmeFile(alice)) });
+    const folded =
+      (method) =>
+      (name, ...rest) =>
+        disk[method](name.toLowerCase(), ...rest);
+    const store = { ...disk, read: folded("read"), write: folded("write"), withLock: folded("withLock") };
+    const { host, importing } = await setUp({ using, store });
+    await expect(importing("Work.json", acmeFile(alice, 50))).rejects.toMatchObject(conflict);
+    await expect(host.get("WORK.json")).rejects.toMatchObject({ code: "not-found" });
+    expect(await disk.read("work.json")).toContain("rt-0");
+    expect(host.list()).toHaveLength(1);
+
+    const exact = await setUp({ using, files: { "work.json": acmeFile(alice) } });
+    await exact.importing("Work.json", acmeFile(bob, 50));
+    expect(exact.host.list()).toHaveLength(2);
+  });
+});
+
+test("a declared account decides, whatever the files say", async () => {
+  const parse = ({ json }) => ({ handled: true, auth: { storage: json, account: json.who } });
+  const { importing } = await setUp({
+    files: { "a.json": acmeFile({ who: "one", ...alice }) },
+    auth: { parse },
+  });
+  await expect(importing("a.json", acmeFile({ who: "two", ...alice }, 50))).rejects.toMatchObject(conflict);
+  expect(await importing("a.json", acmeFile({ who: "one", ...bob }, 50))).toHaveLength(1);
+});
+
+test("whether an import is the same account does not depend on which file came first", async () => {
+  const facts = fc.record(
+    Object.fromEntries(
+      ["email", "account_id", "org_id", "project_id", "note"].map((key) => [key, fc.constantFrom("x", "y")]),
+    ),
+    { requiredKeys: [] },
+  );
+  const answers = new Set();
+  async function isAccepted(stored, incoming) {
+    const { importing } = await setUp({ files: { "a.json": acmeFile(stored) } });
+    return importing("a.json", acmeFile(incoming, 50)).then(Boolean, () => false);
+  }
+  await fc.assert(
+    fc.asyncProperty(facts, facts, async (one, other) => {
+      const answer = await isAccepted(one, other);
+      answers.add(answer).add(await isAccepted(one, one));
+      expect(await isAccepted(other, one)).toBe(answer);
+    }),
+  );
+  expect(answers.size).toBe(2);
+});
+
+test("a grant under a name of the plugin's own is protected too", async () => {
+  const refresh = ({ storage }) => ({ storage: { blob: `${storage.blob}+` } });
+  const { host, importing, read } = await setUp({ files: {}, auth: { refresh } });
+  await importing("a.json", { type: "acme", blob: "seed" });
+  await host.refresh("a.json");
+  await importing("a.json", { type: "acme", blob: "seed" });
+  await expect(importing("a.json", { type: "acme", blob: "other" })).rejects.toMatchObject(conflict);
+  expect((await read()).blob).toBe("seed+");
+});
+
+describe("API keys", () => {
+  const withKey = () =>
+    setUp({
+      plugins: [apiKeyProvider({ identifier: "acme" })],
+      files: { "a.json": { type: "acme", api_key: "sk-old", priority: 5 } },
+    });
+
+  test("a new key replaces an old one, and the old one can come back", async () => {
+    const { importing, read } = await withKey();
+    for (const api_key of ["sk-new", "sk-old"]) {
+      await importing("a.json", { type: "acme", api_key });
+      expect(await read()).toEqual({ type: "acme", api_key, priority: 5 });
+    }
+  });
+
+  test.each(["sk-abc••••", "sk-abc…wxyz", "sk-abc****wxyz", "sk-...wxyz", "sk-abc\ndef"])(
+    "%j is refused",
+    async (api_key) => {
+      const { importing, read } = await withKey();
+      await expect(importing("a.json", { type: "acme", api_key })).rejects.toThrow("api_key: looks masked");
+      expect((await read()).api_key).toBe("sk-old");
+    },
+  );
+});
+
+describe("a refresh", () => {
+  test("changes copies of the token that it replaces, and no value that only equals another", async () => {
+    const url = "https://eu.acme.test/a-long-and-unbroken-path";
+    const id = "0123456789abcdef0123";
+    const mine = {
+      tax_code: "eu",
+      routing_key: "eu",
+      billing: { region: "eu" },
+      docs: url,
+      first_session: id,
+      n: 1,
+    };
+    const file = acmeFile({
+      region: "eu",
+      url,
+      session: id,
+      seats: 1,
+      headers: { Authorization: "Bearer at-0" },
+      ...mine,
+    });
+    const refresh = () => ({
+      storage: { region: "us", url: "https://us.acme.test", session: "x", seats: 2, access_token: "at-1" },
+    });
+    const { host, read } = await setUp({ files: { "a.json": file }, auth: { refresh } });
+    await host.refresh("a.json");
+    expect(await read()).toMatchObject({ ...mine, region: "us", headers: { Authorization: "Bearer at-1" } });
+  });
+
+  const circular = {};
+  circular.self = circular;
+  test.each([["[REDACTED]"], [1n], [circular]])(
+    "keeps a nested token beside a value that cannot be stored (%#)",
+    async (bad) => {
+      const tokens = { refresh_token: "old", email: alice.email };
+      const refresh = () => ({ storage: { tokens: { refresh_token: "new", email: bad } } });
+      const { host, read, logs } = await setUp({
+        files: { "a.json": { type: "acme", tokens } },
+        auth: { refresh },
+      });
+      await host.refresh("a.json");
+      expect((await read()).tokens.refresh_token).toBe("new");
+      expect(JSON.stringify(await read())).not.toContain("REDACTED");
+      expect(logs[0][1]).toContain("storage.tokens.email");
+    },
+  );
+
+  test("is saved and served even if the plugin can no longer parse the file", async () => {
+    const parse = ({ json }) =>
+      json.refresh_token === "rt-0"
+        ? { handled: true, auth: { storage: json } }
+        : Promise.reject(new Error("bug"));
+    const { host, read } = await setUp({ auth: { parse } });
+    expect((await host.refresh("a.json")).storage.access_token).toBe("at-1");
+    expect((await read()).refresh_token).toBe("rt-1");
+    expect(host.list()).toMatchObject([{ status: "failing", error: "bug" }]);
+  });
+});
+
+test("a login keeps its token beside a redacted value", async () => {
+  const { logIn, read } = await setUp({ using: "the test plugin", files: {} });
+  const outcome = await logIn({ refresh_token: "rt-0", profile: { name: "[REDACTED]", plan: "pro" } });
+  expect(await read(outcome.credentials[0].id)).toMatchObject({
+    refresh_token: "rt-0",
+    profile: { plan: "pro" },
+  });
+});
