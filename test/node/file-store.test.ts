@@ -1,12 +1,21 @@
 import { execFileSync } from "node:child_process";
-import { mkdirSync, readdirSync, statSync, truncateSync, utimesSync, watch, writeFileSync } from "node:fs";
+import {
+  mkdirSync,
+  readdirSync,
+  statSync,
+  symlinkSync,
+  truncateSync,
+  utimesSync,
+  watch,
+  writeFileSync,
+} from "node:fs";
 import { open } from "node:fs/promises";
 import { join } from "node:path";
 import { fileStore } from "provider-plugin-kit/node";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { temporaryFolder } from "../support/folders.js";
 import { acmeFile, setUp } from "../support/hosts.js";
-import { testSharedStore, worker } from "../support/shared-store.js";
+import { FIRST_TOKENS, hostOn, testSharedStore, tokenEndpoint, worker } from "../support/shared-store.js";
 
 function newStore() {
   const place = join(temporaryFolder(), "auths");
@@ -22,7 +31,8 @@ test("a file is 0600 and synced before it takes its name, and nothing else ever 
   const watcher = watch(place, (_, name) => names.add(name));
   const handle = await open(place, "r");
   const prototype = Object.getPrototypeOf(handle);
-  const [{ sync }, namedAtSync] = [prototype, []];
+  const { sync } = prototype;
+  const namedAtSync = [];
   const spy = vi.spyOn(prototype, "sync").mockImplementation(function () {
     namedAtSync.push(readdirSync(place).includes("a.json"));
     return sync.call(this);
@@ -31,14 +41,11 @@ test("a file is 0600 and synced before it takes its name, and nothing else ever 
 
   await store.withLock("a.json", () => store.write("a.json", "{}"));
   expect(namedAtSync).toEqual([false, true]);
-  expect([statSync(join(place, "a.json")).mode & 0o777, statSync(place).mode & 0o777]).toEqual([
-    0o600, 0o700,
-  ]);
+  expect(statSync(join(place, "a.json")).mode & 0o777).toBe(0o600);
+  expect(statSync(place).mode & 0o777).toBe(0o700);
   await vi.waitUntil(() => names.size === 3);
-  expect([[...names].filter((name) => name.endsWith(".json")), readdirSync(place)]).toEqual([
-    ["a.json"],
-    ["a.json", "first.json"],
-  ]);
+  expect([...names].filter((name) => name.endsWith(".json"))).toEqual(["a.json"]);
+  expect(readdirSync(place)).toEqual(["a.json", "first.json"]);
 });
 
 test("a killed writer's temporary file is swept away, and a live one's is not", async () => {
@@ -53,12 +60,13 @@ test("a killed writer's temporary file is swept away, and a live one's is not", 
   expect(await isThere()).toBe(false);
 });
 
-test("another machine's lock is honoured while it beats, and broken once it is silent", async () => {
+test("another machine's lock is honoured while it sends heartbeats, and broken once it is silent", async () => {
   const { store, place } = newStore();
   const lock = join(place, await store.withLock("a.json", async () => readdirSync(place)[0]));
   mkdirSync(lock);
   writeFileSync(join(lock, "elsewhere-1-1-1"), "");
-  let [time, isIn] = [0, false];
+  let time = 0;
+  let isIn = false;
   const clock = vi.spyOn(performance, "now").mockImplementation(() => time);
   onTestFinished(() => clock.mockRestore());
   const entered = store.withLock("a.json", async () => {
@@ -96,6 +104,65 @@ test("a file that is not UTF-8, or is huge, is reported, and the rest load", asy
       { name: "wide.json", reason: expect.stringContaining("UTF-8") },
     ],
   });
+});
+
+test("a name that is a folder or a pipe is refused at once, and left as it is", async () => {
+  const place = temporaryFolder();
+  const store = fileStore(place);
+  mkdirSync(join(place, "folder.json"));
+  execFileSync("mkfifo", [join(place, "pipe.json")]);
+  symlinkSync("pipe.json", join(place, "link.json"));
+  const refusal = { code: "invalid-credential", message: expect.stringContaining("not a regular file") };
+  for (const name of ["folder.json", "pipe.json", "link.json"]) {
+    await expect(store.read(name)).rejects.toMatchObject(refusal);
+    await expect(store.write(name, "{}")).rejects.toMatchObject(refusal);
+  }
+  expect(statSync(join(place, "pipe.json")).isFIFO()).toBe(true);
+  expect(await store.list()).toEqual(["link.json"]);
+});
+
+test("a name that is too long for the file system is a file that does not exist", async () => {
+  expect(await fileStore(temporaryFolder()).read(`${"é".repeat(250)}.json`)).toBeUndefined();
+});
+
+test.each([0, 16_383, 16_384, 16_385])("a file of %i bytes is read whole", async (size) => {
+  const { store } = newStore();
+  const text = "0123456789".repeat(2000).slice(0, size);
+  await store.write("a.json", text);
+  expect(await store.read("a.json")).toBe(text);
+});
+
+test("an ordinary file has one lock, under the name that version 0.1.0 uses", async () => {
+  const { store, place } = newStore();
+  await store.write("Work.json", "{}");
+  const during = await store.withLock("Work.json", async () => readdirSync(place));
+  expect(during).toEqual([".c35b8a9e4d122e8c4aa419a6.lock", "Work.json"]);
+});
+
+test("a link in a lock's place is refused, and the files behind it are not deleted", async () => {
+  const { store, place } = newStore();
+  const lock = join(place, await store.withLock("a.json", async () => readdirSync(place)[0]));
+  const elsewhere = temporaryFolder();
+  writeFileSync(join(elsewhere, "notes.txt"), "");
+  symlinkSync(elsewhere, lock);
+  await expect(store.withLock("a.json", async () => {})).rejects.toThrow("is not a folder");
+  expect(readdirSync(elsewhere)).toEqual(["notes.txt"]);
+});
+
+test("a leading ~ is the home folder, and any other ~ is part of a name", async () => {
+  const home = join(temporaryFolder(), "$&");
+  vi.stubEnv("HOME", home);
+  const workingFolder = temporaryFolder();
+  const cwd = vi.spyOn(process, "cwd").mockReturnValue(workingFolder);
+  const stores = ["~/auths", "~", "~old", "./~"].map((directory) => fileStore(directory));
+  cwd.mockRestore();
+  vi.unstubAllEnvs();
+  for (const store of stores) {
+    const host = await hostOn(store, await tokenEndpoint());
+    await host.importFile("a.json", FIRST_TOKENS);
+  }
+  expect(readdirSync(home, { recursive: true }).sort()).toEqual(["a.json", "auths", "auths/a.json"]);
+  expect(readdirSync(workingFolder)).toEqual(["~", "~old"]);
 });
 
 test("3,000 files load with 128 descriptors", () => {

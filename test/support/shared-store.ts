@@ -2,12 +2,15 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
+import { createAuthHost } from "provider-plugin-kit/host";
+import { deviceCodeProvider } from "provider-plugin-kit/providers";
 import { checkCredentialStore } from "provider-plugin-kit/testing";
 import { expect, onTestFinished, test } from "vitest";
 import { acmeFile } from "./hosts.js";
 import { seededRandom } from "./random.mjs";
 import { serve } from "./server.js";
 
+/** Starts `store-worker.mjs`, and waits until it is ready. */
 export async function worker(...args) {
   const child = spawn(process.execPath, ["test/support/store-worker.mjs", ...args], {
     stdio: ["pipe", "pipe", "inherit"],
@@ -18,8 +21,40 @@ export async function worker(...args) {
   return Object.assign(child, { exited });
 }
 
-/** The tests of any store that processes can share. `open` gives an empty one, and its place for the workers. */
-export function testSharedStore(open) {
+/** The text of a credential file that holds the first tokens of a grant, which are not yet due. */
+export const FIRST_TOKENS = JSON.stringify({
+  type: "acme",
+  access_token: "at-0",
+  refresh_token: "rt-0",
+  expired: "2099-01-01T00:00:00Z",
+});
+
+/** A token endpoint on loopback. It records each refresh token, and replies once `beforeReply` settles. */
+export async function tokenEndpoint() {
+  const endpoint = { presented: [], beforeReply: undefined };
+  endpoint.url = await serve(async (request, response) => {
+    const n = endpoint.presented.push(new URLSearchParams(await text(request)).get("refresh_token"));
+    await endpoint.beforeReply;
+    const tokens = { access_token: `at-${n}`, refresh_token: `rt-${n}`, expires_in: 3600 };
+    response.end(JSON.stringify(tokens));
+  });
+  return endpoint;
+}
+
+/** A loaded host with the shipped device code provider. */
+export async function hostOn(store, { url }, options = {}) {
+  const provider = { identifier: "acme", clientId: "test", tokenUrl: url, deviceAuthorizationUrl: url };
+  const host = createAuthHost({ plugins: [deviceCodeProvider(provider)], store, ...options });
+  onTestFinished(() => host.close());
+  await host.load();
+  return host;
+}
+
+/** Whether `promise` is still unsettled after `ms`. */
+export const isPendingAfter = (ms, promise) => Promise.race([promise.then(() => false), sleep(ms, true)]);
+
+/** The quicker tests of {@link testSharedStore}: the contract, and exclusion between processes. */
+export function testExclusion(open) {
   test("it keeps the store's contract", async () => {
     expect(await checkCredentialStore(async () => (await open()).store)).toEqual([]);
   });
@@ -53,6 +88,11 @@ export function testSharedStore(open) {
     holder.kill("SIGKILL");
     expect(await entered).toBe("entered");
   });
+}
+
+/** The tests of any store that processes can share. `open` gives an empty one, and its place for the workers. */
+export function testSharedStore(open) {
+  testExclusion(open);
 
   test("writers that are killed at random moments leave the file whole and the lock free", async () => {
     const { store, place } = await open();

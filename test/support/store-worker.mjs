@@ -1,24 +1,44 @@
 // One process that shares a store with others. Arguments: a job, a folder or PostgreSQL URL, and an upstream.
+// With `--user ID`, a process that starts as root goes on as that user and group.
+import { parseArgs } from "node:util";
 import { createAuthHost } from "provider-plugin-kit/host";
 import { fileStore } from "provider-plugin-kit/node";
 import { deviceCodeProvider } from "provider-plugin-kit/providers";
 
-const [job, place, upstream] = process.argv.slice(2);
+const { positionals, values } = parseArgs({ allowPositionals: true, options: { user: { type: "string" } } });
+const [job, place, upstream] = positionals;
+if (values.user) {
+  process.setgroups([]);
+  process.setgid(Number(values.user));
+  process.setuid(Number(values.user));
+}
 const store = place.startsWith("postgres")
   ? await (await import("../../docs/examples/postgres-store.mjs")).postgresStore(place)
   : fileStore(place);
 
+async function loadedHost() {
+  const auth = deviceCodeProvider({
+    identifier: "acme",
+    clientId: String(process.pid),
+    tokenUrl: upstream,
+    deviceAuthorizationUrl: upstream,
+  });
+  const host = createAuthHost({ plugins: [auth], store });
+  await host.load();
+  console.log("ready");
+  return host;
+}
+
 const JOBS = {
+  /** Refreshes once. The exit code is 0 if the new token was saved. */
+  async refresh() {
+    const host = await loadedHost();
+    await host.refresh("a.json").catch(() => process.exit(2));
+    process.exit((await host.close()).unsaved.length);
+  },
+
   async rotate() {
-    const auth = deviceCodeProvider({
-      identifier: "acme",
-      clientId: String(process.pid),
-      tokenUrl: upstream,
-      deviceAuthorizationUrl: upstream,
-    });
-    const host = createAuthHost({ plugins: [auth], store });
-    await host.load();
-    console.log("ready");
+    const host = await loadedHost();
     await new Promise((resolve) => process.stdin.once("data", resolve));
     let latest = 0;
     while (latest < 200) {
