@@ -21,7 +21,8 @@ function absolutePathOf(directory: string | URL): string {
   if (!directory) throw new PluginKitError("invalid-argument", "fileStore needs a directory");
   if (directory instanceof URL) return resolve(fileURLToPath(directory));
   // A path from a config file has not been through a shell, so nothing has expanded its "~".
-  return resolve(directory.replace(/^~(?=$|[/\\])/, () => homedir()));
+  const isUnderHome = /^~(?:$|[/\\])/.test(directory);
+  return resolve(isUnderHome ? join(homedir(), directory.slice(2)) : directory);
 }
 
 /**

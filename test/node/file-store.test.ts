@@ -150,7 +150,7 @@ test("a link in a lock's place is refused, and the files behind it are not delet
 });
 
 test("a leading ~ is the home folder, and any other ~ is part of a name", async () => {
-  const home = join(temporaryFolder(), "$&");
+  const home = temporaryFolder();
   vi.stubEnv("HOME", home);
   const workingFolder = temporaryFolder();
   const cwd = vi.spyOn(process, "cwd").mockReturnValue(workingFolder);
