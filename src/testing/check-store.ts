@@ -8,23 +8,23 @@ import type { CredentialStore } from "../host/store.js";
 const RULE_MS = 10_000;
 const sleep = (ms: number) => new Promise((resolve) => setTimeout(resolve, ms));
 
-/** A rule passes by returning true. It gets a store and two names that nothing else uses. */
-type Rule = readonly [
-  path: string,
-  message: string,
-  (store: CredentialStore, name: string, other: string) => Promise<boolean>,
-];
+interface Rule {
+  readonly method: keyof CredentialStore;
+  readonly requirement: string;
+  /** Tests the requirement, with two file names that nothing else uses. */
+  isMet(store: CredentialStore, name: string, other: string): Promise<boolean>;
+}
 
 const RULES: readonly Rule[] = [
-  [
-    "read",
-    "must give undefined for a file that does not exist",
-    async (store, name) => (await store.read(name)) === undefined,
-  ],
-  [
-    "write",
-    "must store text exactly, and replace it whole",
-    async (store, name) => {
+  {
+    method: "read",
+    requirement: "must give undefined for a file that does not exist",
+    isMet: async (store, name) => (await store.read(name)) === undefined,
+  },
+  {
+    method: "write",
+    requirement: "must store text exactly, and replace it whole",
+    isMet: async (store, name) => {
       for (const text of [
         `{"long":"${"x".repeat(200_000)}"}`,
         '\ufeff{ "z": 9007199254740993,\r\n "a": "é🔑" }\n',
@@ -35,11 +35,11 @@ const RULES: readonly Rule[] = [
       }
       return true;
     },
-  ],
-  [
-    "write",
-    "must never let a reader see part of a file",
-    async (store, name) => {
+  },
+  {
+    method: "write",
+    requirement: "must never let a reader see part of a file",
+    isMet: async (store, name) => {
       const texts = ["a", "b"].map((letter) => JSON.stringify({ token: letter.repeat(100_000) }));
       await store.write(name, texts[0] as string);
       let isWhole = true;
@@ -49,29 +49,31 @@ const RULES: readonly Rule[] = [
           isWriting = false;
         });
         const watch = async () => {
-          for (; isWriting && isWhole; await sleep(0))
+          while (isWriting && isWhole) {
             isWhole = texts.includes((await store.read(name)) as string);
+            await sleep(0);
+          }
         };
         await Promise.all([writing, watch()]);
       }
       return isWhole;
     },
-  ],
-  [
-    "list",
-    "must give each file's name once, and no lock's",
-    async (store, name, other) => {
+  },
+  {
+    method: "list",
+    requirement: "must give each file's name once, and no lock's",
+    isMet: async (store, name, other) => {
       const before = new Set(await store.list());
       await store.write(name, "{}");
       await store.write(name, "{}");
       const during = await store.withLock(other, () => store.list());
       return during.filter((listed) => !before.has(listed)).join() === name;
     },
-  ],
-  [
-    "remove",
-    "must delete one file, and succeed if it is gone",
-    async (store, name, other) => {
+  },
+  {
+    method: "remove",
+    requirement: "must delete one file, and succeed if it is gone",
+    isMet: async (store, name, other) => {
       await Promise.all([store.write(name, "{}"), store.write(other, "{}")]);
       await store.remove(name);
       await store.remove(name);
@@ -81,60 +83,80 @@ const RULES: readonly Rule[] = [
         (await store.read(other)) === "{}"
       );
     },
-  ],
-  [
-    "withLock",
-    "must exclude every other holder of the name, even when the file is removed",
-    async (store, name) => {
-      let [inside, most] = [0, 0];
+  },
+  {
+    method: "withLock",
+    requirement: "must exclude every other holder of the name, even when the file is removed",
+    isMet: async (store, name) => {
+      let holders = 0;
+      let mostHolders = 0;
       const work = async () => {
-        most = Math.max(most, ++inside);
+        mostHolders = Math.max(mostHolders, ++holders);
         await store.write(name, "{}");
         await store.remove(name);
         await sleep(15);
-        inside--;
+        holders--;
       };
       await Promise.all(
         Array.from({ length: 12 }, (_, index) => sleep(index * 5).then(() => store.withLock(name, work))),
       );
-      return most === 1;
+      return mostHolders === 1;
     },
-  ],
-  [
-    "withLock",
-    "must pass on the work's result or error, and be free afterwards",
-    async (store, name) => {
+  },
+  {
+    method: "withLock",
+    requirement: "must pass on the work's result or error, and be free afterwards",
+    isMet: async (store, name) => {
       const error = new Error("The work failed");
       const thrown = await store.withLock(name, () => Promise.reject(error)).catch((caught) => caught);
       return thrown === error && (await store.withLock(name, async () => name)) === name;
     },
-  ],
-  [
-    "withLock",
-    "must not block another name",
-    (store, name, other) => store.withLock(name, () => store.withLock(other, async () => true)),
-  ],
+  },
+  {
+    method: "withLock",
+    requirement: "must not block another name",
+    isMet: (store, name, other) => store.withLock(name, () => store.withLock(other, async () => true)),
+  },
 ];
+
+/** Tests one rule within a time limit, and then removes its files. */
+async function tryRule(rule: Rule, store: CredentialStore): Promise<boolean> {
+  const name = `check-${randomHex(8)} é@'.json`;
+  const other = `check-${randomHex(8)}.json`;
+  try {
+    return await withDeadline("it", RULE_MS, () => rule.isMet(store, name, other));
+  } finally {
+    const removeFiles = () => Promise.all([store.remove(name), store.remove(other)]);
+    await withDeadline("", RULE_MS, removeFiles).catch(() => {});
+  }
+}
 
 /**
  * Tests a `CredentialStore` against its contract, and lists what it breaks. `createStore` is called for
  * each rule. Only files named `check-….json` are touched, and they are removed again. Exclusion
- * between processes and recovery from a holder's death cannot be seen from here.
+ * between processes and recovery from a holder's death are not tested.
+ *
+ * @example
+ * ```ts
+ * import type { CredentialStore } from "provider-plugin-kit/host";
+ * import { checkCredentialStore } from "provider-plugin-kit/testing";
+ *
+ * declare function openMyStore(): Promise<CredentialStore>;
+ *
+ * const issues = await checkCredentialStore(openMyStore);
+ * for (const { path, message } of issues) console.error(`${path} ${message}`);
+ * ```
  */
 export async function checkCredentialStore(
   createStore: () => CredentialStore | Promise<CredentialStore>,
 ): Promise<Issue[]> {
   const at = newCursor();
-  for (const [path, message, passes] of RULES) {
-    const names = [`check-${randomHex(8)} é@'.json`, `check-${randomHex(8)}.json`] as const;
+  for (const rule of RULES) {
     try {
-      const store = await createStore();
-      const cleanUp = () =>
-        withDeadline("", RULE_MS, () => Promise.all(names.map((name) => store.remove(name)))).catch(() => {});
-      if (!(await withDeadline("it", RULE_MS, () => passes(store, ...names)).finally(cleanUp)))
-        report(at, path, "broken-contract", message);
+      if (!(await tryRule(rule, await createStore())))
+        report(at, rule.method, "broken-contract", rule.requirement);
     } catch (error) {
-      report(at, path, "broken-contract", `${message}, and failed: ${failureCode(error)}`);
+      report(at, rule.method, "broken-contract", `${rule.requirement}, and failed: ${failureCode(error)}`);
     }
   }
   return at.issues;
