@@ -22,8 +22,10 @@ export type {
 } from "./manifest/registry-types.js";
 export type {
   AuthData,
+  Authorization,
   AuthProvider,
   LoginCallback,
+  Metadata,
   ParseRequest,
   ParseResult,
   PollLoginRequest,
@@ -34,6 +36,7 @@ export type {
   StartLoginResult,
 } from "./plugin/auth-types.js";
 export {
+  type AuthProviderWith,
   authError,
   defineAuthProvider,
   definePlugin,

@@ -8,6 +8,18 @@ export interface JsonObject {
   readonly [key: string]: JsonValue | undefined;
 }
 
+/** `T`, with `never` in place of each part that JSON cannot hold, such as a `Date`. */
+type AsJson<T> = unknown extends T
+  ? T
+  : T extends JsonValue | undefined
+    ? T
+    : T extends bigint | symbol | ((...args: never) => unknown)
+      ? never
+      : { [K in keyof T]: AsJson<T[K]> };
+
+/** A constraint for an object type that survives JSON. Unlike `JsonObject`, it accepts an interface. */
+export type Storable<T> = object & { [K in keyof T]: AsJson<T[K]> };
+
 export const MAX_DEPTH = 64;
 
 /**

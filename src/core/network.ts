@@ -77,3 +77,6 @@ export function httpUrl(text: unknown, what: string): URL {
 /** A `Response` of a body already read. Some statuses may have none. */
 export const toResponse = (status: number, headers: HeadersInit, body: Uint8Array<ArrayBuffer>): Response =>
   new Response(status === 204 || status === 205 || status === 304 ? null : body, { status, headers });
+
+export const isLoopback = ({ hostname }: URL): boolean =>
+  /^(?:localhost|127(?:\.\d+){3}|\[::1\])$/.test(hostname);

@@ -1,6 +1,6 @@
 import { checked, flag, object, optional, text } from "../core/checks.js";
-import type { JsonObject } from "../core/json.js";
 import { defined, nonEmpty, own } from "../core/json-values.js";
+import type { Metadata } from "../plugin/auth-types.js";
 import { type Change, documentOf, type Memory } from "./document.js";
 import { barePrefix, withHostKeys } from "./host-keys.js";
 import { isUnredacted, jsonObject } from "./values.js";
@@ -12,7 +12,7 @@ export interface CredentialEdit {
   readonly prefix?: string | null | undefined;
   readonly proxyUrl?: string | null | undefined;
   readonly label?: string | null | undefined;
-  readonly metadata?: JsonObject | undefined;
+  readonly metadata?: Metadata | undefined;
 }
 
 function readEdit(value: unknown) {

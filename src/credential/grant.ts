@@ -20,7 +20,8 @@ export function stringsIn(storage: unknown, isWanted: (key: string) => boolean):
 export const tokensIn = (storage: unknown, kind?: KeyKind): string[] =>
   stringsIn(storage, (key) => (kind ? kindOf(key) === kind : isTokenKind(kindOf(key))));
 
-const pluginStrings = (storage: unknown) => stringsIn(storage, (key) => !isHostKey(key));
+const pluginStrings = (storage: unknown) =>
+  stringsIn(storage, (key) => !isHostKey(key) && kindOf(key) !== "setting");
 
 /** A short name for a long random text. It is part of the file format, and too short to give the text away. */
 export const digestOf = (text: string): string =>

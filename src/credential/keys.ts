@@ -32,6 +32,11 @@ export const WELL_KNOWN_KEYS = {
     ...["org", "orgs", "org_id", "organization", "organizations", "organization_id", "organization_uuid"],
     ...["tenant", "tenant_id", "workspace", "workspace_id", "team", "team_id", "project", "project_id"],
   ],
+  /** An operator's settings, as CLIProxyAPI names them. They are never a plugin's secret. */
+  setting: [
+    ...["note", "priority", "weight", "headers", "excluded_models", "model_aliases"],
+    ...["disable_cooling", "request_retry"],
+  ],
 } as const;
 
 export type KeyKind = keyof typeof WELL_KNOWN_KEYS;

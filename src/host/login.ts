@@ -52,7 +52,7 @@ export class Login {
   /** How it ended, if it has. */
   get outcome(): LoginOutcome | undefined {
     if (!this.#polling && this.#context.settings.now() >= this.expiresAt.getTime())
-      this.cancel("The login has expired");
+      this.cancel(`The login has expired${this.#message ? `. The last answer was: ${this.#message}` : ""}`);
     return this.#outcome;
   }
 

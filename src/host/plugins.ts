@@ -8,7 +8,7 @@ import type { Claim } from "../credential/snapshot.js";
 import { type Caller, type Facilities, guarded, publicConfig } from "../invoke/guard.js";
 import { callParse } from "../invoke/methods.js";
 import type { AuthData, AuthProvider } from "../plugin/auth-types.js";
-import { defineAuthProvider, modelOwner, type ProviderPlugin, providerId } from "../plugin/define.js";
+import { checkAuthProviderShape, modelOwner, type ProviderPlugin, providerId } from "../plugin/define.js";
 import type { ModelProvider } from "../plugin/models.js";
 import type { Settings } from "./settings.js";
 
@@ -43,7 +43,8 @@ export class Plugins {
         const isPlugin = !("identifier" in item) && ("auth" in item || "models" in item);
         const plugin = (isPlugin ? item : { auth: item }) as unknown as ProviderPlugin;
         if (plugin.auth) {
-          const id = providerId(defineAuthProvider(plugin.auth).identifier);
+          checkAuthProviderShape(plugin.auth);
+          const id = providerId(plugin.auth.identifier);
           if (this.#auth.has(id))
             report(at, "plugins", "duplicate-id", `two have the identifier ${quote(id)}`);
           this.#auth.set(id, plugin.auth);

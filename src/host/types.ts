@@ -1,6 +1,6 @@
 import type { JsonObject } from "../core/json.js";
 import type { CredentialEdit } from "../credential/edit.js";
-import type { AuthData, AuthProvider } from "../plugin/auth-types.js";
+import type { AuthData, AuthProvider, Metadata } from "../plugin/auth-types.js";
 import type { ProviderPlugin } from "../plugin/define.js";
 import type { HostConfig, Logger } from "../plugin/host-context.js";
 import type { ModelInfo } from "../plugin/models.js";
@@ -101,7 +101,7 @@ export interface LoginOptions {
   /** Your callback route's address, for an authorization code login. */
   readonly redirectUrl?: string | undefined;
   /** Hints for the plugin. */
-  readonly metadata?: JsonObject | undefined;
+  readonly metadata?: Metadata | undefined;
   /** Used for the login, and saved with the credential. */
   readonly proxyUrl?: string | undefined;
 }

@@ -78,7 +78,7 @@ function messageOf(thrown: unknown): string {
 }
 
 /** Makes what a plugin threw safe to pass on. Anything but our own error is `transient`. */
-function safeError(thrown: unknown, secrets: Secrets): PluginKitError {
+export function safeError(thrown: unknown, secrets: Secrets): PluginKitError {
   const ours = isPluginKitError(thrown) ? thrown : undefined;
   const text = messageOf(thrown).replaceAll("\n  ", " ");
   const { message, issues } = scrubbed(secrets, (scrub) => ({

@@ -3,6 +3,7 @@ import { cloneJson, defined } from "../core/json-values.js";
 import { readUpdate, type Update } from "../credential/update.js";
 import type {
   AuthData,
+  Authorization,
   AuthProvider,
   ParseRequest,
   PollLoginRequest,
@@ -13,9 +14,10 @@ import type {
 import type { HostContext } from "../plugin/host-context.js";
 import type { ModelInfo, ModelProvider } from "../plugin/models.js";
 import { type Secrets, secretsOf } from "../redaction/sources.js";
-import type { Caller } from "./guard.js";
+import { type Caller, safeError } from "./guard.js";
 import {
   type Polled,
+  readAuthorization,
   readModelsResult,
   readParseResult,
   readPollResult,
@@ -77,6 +79,21 @@ export function callRefresh(call: Caller, auth: Auth, request: RefreshRequest): 
   return call(credentialSecrets(request, copy), async (host) =>
     updateOf(request, await auth.refresh?.(copy, host), host),
   );
+}
+
+/** @throws `unsupported` for a plugin with no `authorize`. */
+export function callAuthorize(
+  auth: Auth,
+  credential: Pick<RefreshRequest, "storage" | "metadata" | "attributes">,
+): Authorization {
+  const { storage, metadata, attributes } = credential;
+  try {
+    if (!auth.authorize)
+      throw new PluginKitError("unsupported", `${auth.identifier} has no authorize method`);
+    return readAuthorization(auth.authorize(cloneJson({ storage, metadata, attributes })));
+  } catch (thrown) {
+    throw safeError(thrown, secretsOf(storage, metadata, attributes));
+  }
 }
 
 export function callStaticModels(call: Caller, provider: ModelProvider<object>): Promise<ModelInfo[]> {

@@ -14,10 +14,11 @@ import {
   text,
 } from "../core/checks.js";
 import { defined, dropLeaves, someLeaf } from "../core/json-values.js";
+import { httpUrl } from "../core/network.js";
 import { timeOf } from "../core/time.js";
 import { tokensIn } from "../credential/grant.js";
 import { isUnredacted, jsonCopy, jsonObject, stringMap } from "../credential/values.js";
-import type { AuthData, PollLoginResult, StartLoginResult } from "../plugin/auth-types.js";
+import type { AuthData, Authorization, PollLoginResult, StartLoginResult } from "../plugin/auth-types.js";
 import type { ModelInfo } from "../plugin/models.js";
 import { isRedacted } from "../redaction/secrets.js";
 
@@ -122,6 +123,33 @@ export function readPollResult(value: unknown, scrub: (text: string) => string):
       metadata: optional(jsonObject, result.metadata, at, "metadata"),
     });
   });
+}
+
+const HEADER_NAME = /^[\w!#$%&'*+.^`|~-]+$/;
+const HEADER_VALUE = /^[\t -~]*$/;
+
+/** Header names come back in lower case. A value is never quoted: it is the secret. */
+export function readAuthorization(value: unknown): Authorization {
+  const { headers, baseUrl } = checked("invalid-credential", "result of authorize", (at) => {
+    if (value instanceof Promise) {
+      value.catch(() => {});
+      return report(at, undefined, "invalid-type", "is a promise, and authorize must be synchronous");
+    }
+    const result = object(value, at) ?? {};
+    const entries = Object.entries(stringMap(result.headers, at, "headers") ?? {});
+    for (const [name, content] of entries) {
+      if (!HEADER_NAME.test(name))
+        report(at, "headers", "invalid-header", "has a name that is not a header's");
+      else if (!HEADER_VALUE.test(content))
+        report(inside(at, "headers"), name, "invalid-header", "has a character that no header can carry");
+    }
+    return {
+      headers: Object.fromEntries(entries.map(([name, content]) => [name.toLowerCase(), content])),
+      baseUrl: optional(text, result.baseUrl, at, "baseUrl")?.trim() || undefined,
+    };
+  });
+  if (baseUrl) httpUrl(baseUrl, "The credential's baseUrl");
+  return defined({ headers, baseUrl });
 }
 
 /** A list of models, alone or with an update of the credential. */

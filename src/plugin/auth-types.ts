@@ -4,6 +4,10 @@ import type { HostContext } from "./host-context.js";
 /** A plugin's method may be synchronous or not. */
 export type Awaitable<T> = T | Promise<T>;
 
+/** JSON that a plugin or an operator gives. Unlike `JsonObject`, it accepts a value whose type is an interface. */
+// biome-ignore lint/suspicious/noExplicitAny: an interface is assignable to no other index signature
+export type Metadata = Readonly<Record<string, any>>;
+
 /** One credential, as a plugin describes it. */
 export interface AuthData<S extends object = JsonObject> {
   /**
@@ -12,7 +16,7 @@ export interface AuthData<S extends object = JsonObject> {
    */
   readonly storage: S;
   /** The host's, and mutable: a refresh or the operator may change it. Keep secrets in `storage`. */
-  readonly metadata?: JsonObject | undefined;
+  readonly metadata?: Metadata | undefined;
   /** Yours: routing facts, such as a base URL. They cannot change in a refresh. */
   readonly attributes?: Readonly<Record<string, string>> | undefined;
   /** Yours: when the host should refresh it. Defaults to shortly before `expiresAt`; with neither, never. */
@@ -80,7 +84,7 @@ export interface StartLoginResult {
   /** When the host may forget the login. Defaults to 30 minutes from now. */
   readonly expiresAt?: Date | undefined;
   /** Yours, and secret: the host hands it to each poll and to nobody else. */
-  readonly metadata?: JsonObject | undefined;
+  readonly metadata?: Metadata | undefined;
   /** What the operator types at `url`. */
   readonly userCode?: string | undefined;
   /** The least time between polls. CLIProxyAPI's host ignores it. */
@@ -116,7 +120,7 @@ export type PollLoginResult<S extends object = JsonObject> =
       /** The least time until the next poll, and between later ones. */
       readonly intervalMs?: number | undefined;
       /** Merged, key by key, into what later polls get. CLIProxyAPI's host ignores it. */
-      readonly metadata?: JsonObject | undefined;
+      readonly metadata?: Metadata | undefined;
     }
   | { readonly status: "error"; readonly message: string }
   | { readonly status: "success"; readonly auth: AuthData<S> | readonly AuthData<S>[] };
@@ -137,7 +141,7 @@ export interface RefreshRequest<S extends object = JsonObject> {
 export interface RefreshResult<S extends object = JsonObject> {
   /** You owe every token that the upstream sent. A blank refresh token never replaces a stored one. */
   readonly storage?: { readonly [K in keyof S]?: S[K] | undefined } | undefined;
-  readonly metadata?: JsonObject | undefined;
+  readonly metadata?: Metadata | undefined;
   /** When the new token stops working. The old expiry is never kept. */
   readonly expiresAt?: Date | undefined;
   /** Defaults to shortly before `expiresAt`, or else to an hour from now. */
@@ -155,6 +159,14 @@ export interface RefreshResult<S extends object = JsonObject> {
   readonly auth?: never;
 }
 
+/** How a request carries a credential. */
+export interface Authorization {
+  /** They replace the request's own headers of these names. */
+  readonly headers: Readonly<Record<string, string>>;
+  /** This account's API address, if it has its own. It replaces the pool's `baseUrl`. */
+  readonly baseUrl?: string | undefined;
+}
+
 /** An upstream's credentials. `S` is the shape of their storage. */
 export interface AuthProvider<S extends object = JsonObject> {
   /** The provider's id, and its files' `type`. For logins on CLIProxyAPI, use only `a-z`, `0-9` and `-`. */
@@ -167,4 +179,6 @@ export interface AuthProvider<S extends object = JsonObject> {
   pollLogin?(request: PollLoginRequest, host: HostContext): Awaitable<PollLoginResult<S>>;
   /** Gets new tokens. Throw `authError("revoked", …)` for a dead grant; any other error is retried. */
   refresh?(request: RefreshRequest<S>, host: HostContext): Awaitable<RefreshResult<S>>;
+  /** Says how a request carries the credential. It must be pure and synchronous: its result is cached. */
+  authorize?(credential: Pick<RefreshRequest<S>, "storage" | "metadata" | "attributes">): Authorization;
 }

@@ -1,6 +1,6 @@
 import { type Cursor, callable, checked, nonBlank, object, optional, report } from "../core/checks.js";
 import { PluginKitError } from "../core/error.js";
-import type { JsonObject } from "../core/json.js";
+import type { JsonObject, Storable } from "../core/json.js";
 import type { AuthProvider, Awaitable } from "./auth-types.js";
 import type { HostContext } from "./host-context.js";
 import type { ModelProvider } from "./models.js";
@@ -38,30 +38,95 @@ function checkAuthShape(value: unknown, at: Cursor): void {
   nonBlank(auth.identifier, at, "identifier");
   callable(auth.parse, at, "parse");
   optional(callable, auth.refresh, at, "refresh");
+  optional(callable, auth.authorize, at, "authorize");
   if (!auth.startLogin && !auth.pollLogin) return;
   callable(auth.startLogin, at, "startLogin");
   callable(auth.pollLogin, at, "pollLogin");
 }
 
+/** An auth provider that is known to have the methods `K`. */
+export type AuthProviderWith<S extends object, K extends keyof AuthProvider> = AuthProvider<S> &
+  Required<Pick<AuthProvider<S>, K>>;
+
+type Login = "startLogin" | "pollLogin";
+
+/** An object literal that has `startLogin` does not fit this, and so must have `pollLogin` too. */
+type WithoutLogin<S extends object, K extends keyof AuthProvider> = Omit<AuthProvider<S>, "startLogin"> &
+  Required<Pick<AuthProvider<S>, K>>;
+
+// TypeScript infers nothing once `S` is named, so each set of methods has a signature of its own.
+
 /**
- * Checks an auth provider, and returns it with its storage type: name it, as in
- * `defineAuthProvider<Tokens>({ … })`, or let `parse` imply it.
+ * Checks an auth provider, and returns it with its storage type and the methods that it was given. Name
+ * the type, as in `defineAuthProvider<Tokens>({ … })`, or let `parse` imply it. It must be JSON.
  *
  * @throws `invalid-argument`
+ * @example
+ * ```ts
+ * import { defineAuthProvider } from "provider-plugin-kit";
+ *
+ * export const acme = defineAuthProvider<{ key: string }>({
+ *   identifier: "acme",
+ *   parse: ({ json }) =>
+ *     json.type === "acme" && typeof json.key === "string"
+ *       ? { handled: true, auth: { storage: { key: json.key } } }
+ *       : { handled: false },
+ *   authorize: ({ storage }) => ({ headers: { "x-api-key": storage.key } }),
+ * });
+ * ```
  */
-export function defineAuthProvider<S extends object = JsonObject>(
-  provider: AuthProvider<S>,
-): AuthProvider<S> {
-  checked("invalid-argument", "auth provider", (at) => checkAuthShape(provider, at));
+export function defineAuthProvider<S extends Storable<S> = JsonObject>(
+  provider: AuthProviderWith<S, Login | "refresh" | "authorize">,
+): AuthProviderWith<S, Login | "refresh" | "authorize">;
+export function defineAuthProvider<S extends Storable<S> = JsonObject>(
+  provider: AuthProviderWith<S, Login | "refresh">,
+): AuthProviderWith<S, Login | "refresh">;
+export function defineAuthProvider<S extends Storable<S> = JsonObject>(
+  provider: AuthProviderWith<S, Login | "authorize">,
+): AuthProviderWith<S, Login | "authorize">;
+export function defineAuthProvider<S extends Storable<S> = JsonObject>(
+  provider: AuthProviderWith<S, Login>,
+): AuthProviderWith<S, Login>;
+export function defineAuthProvider<S extends Storable<S> = JsonObject>(
+  provider: WithoutLogin<S, "refresh" | "authorize">,
+): AuthProviderWith<S, "refresh" | "authorize">;
+export function defineAuthProvider<S extends Storable<S> = JsonObject>(
+  provider: WithoutLogin<S, "refresh">,
+): AuthProviderWith<S, "refresh">;
+export function defineAuthProvider<S extends Storable<S> = JsonObject>(
+  provider: WithoutLogin<S, "authorize">,
+): AuthProviderWith<S, "authorize">;
+export function defineAuthProvider<S extends Storable<S> = JsonObject>(
+  provider: WithoutLogin<S, never>,
+): AuthProvider<S>;
+export function defineAuthProvider(provider: AuthProvider<object>): AuthProvider<object> {
+  checkAuthProviderShape(provider);
   return provider;
 }
+
+/** @throws `invalid-argument` */
+export const checkAuthProviderShape = (provider: unknown): void =>
+  checked("invalid-argument", "auth provider", (at) => checkAuthShape(provider, at));
 
 /**
  * Checks a plugin, and returns it.
  *
  * @throws `invalid-argument` for blank metadata, or a plugin with neither `auth` nor `models`.
+ * @example
+ * ```ts
+ * import { definePlugin } from "provider-plugin-kit";
+ * import { apiKeyProvider } from "provider-plugin-kit/providers";
+ *
+ * export const plugin = definePlugin({
+ *   metadata: { name: "acme", version: "1.0.0", author: "Acme", repository: "https://git.acme.example/plugin" },
+ *   auth: apiKeyProvider({ identifier: "acme" }),
+ *   models: { staticModels: () => [{ id: "acme-large" }] },
+ * });
+ * ```
  */
-export function definePlugin<S extends object = JsonObject>(plugin: ProviderPlugin<S>): ProviderPlugin<S> {
+export function definePlugin<S extends Storable<S> = JsonObject>(
+  plugin: ProviderPlugin<S>,
+): ProviderPlugin<S> {
   checked("invalid-argument", "plugin", (at) => {
     const { metadata, auth, models } = object(plugin, at) ?? {};
     const inMetadata = { path: ["metadata"], issues: at.issues };
@@ -77,6 +142,15 @@ export function definePlugin<S extends object = JsonObject>(plugin: ProviderPlug
 /**
  * An error that tells the host whether trying again can help. After `revoked` it stops until the
  * stored secret changes. After `transient` it backs off, for at least `retryAfterMs`.
+ *
+ * @example
+ * ```ts
+ * import { authError } from "provider-plugin-kit";
+ *
+ * export function checkReply({ ok, status }: Response): void {
+ *   if (!ok) throw authError(status === 410 ? "revoked" : "transient", `HTTP ${status}`);
+ * }
+ * ```
  */
 export function authError(
   kind: "revoked" | "transient",

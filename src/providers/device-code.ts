@@ -1,45 +1,58 @@
-import type { AuthProvider } from "../plugin/auth-types.js";
-import { defineAuthProvider } from "../plugin/define.js";
-import { post, type Reply, secondsIn, transientFailure } from "./endpoint.js";
-import { newState, type Polled, pacedPolls, redeem } from "./logins.js";
-import { checkOptions, type OAuthOptions, secureUrl } from "./options.js";
-import { type OAuthStorage, tokenMethods } from "./tokens.js";
+import { defined } from "../core/json-values.js";
+import { post, secondsIn, transientFailure } from "./endpoint.js";
+import { LOGIN_LIFETIME_MS, newPkce, newState, pacedPolls } from "./logins.js";
+import { type OAuthLoginProvider, oauthProvider } from "./oauth.js";
+import {
+  type ClientOptions,
+  checkOAuthOptions,
+  type OAuthOptions,
+  type OAuthStep,
+  secureUrl,
+} from "./options.js";
 
 const GRANT_TYPE = "urn:ietf:params:oauth:grant-type:device_code";
-/** The default interval, and what `slow_down` adds to it. */
-const STEP_MS = 5000;
+const DEFAULT_INTERVAL_MS = 5000;
 /** A server that asks for no pause at all still gets this one. */
 const ZERO_INTERVAL_MS = 1000;
-const LIFETIME_MS = 900_000;
 
-/** RFC 8628, section 3.5. */
-function stillWaiting({ error, body }: Reply, intervalMs: number): Polled | undefined {
-  if (error === "authorization_pending") return { status: "pending" };
-  if (error !== "slow_down") return undefined;
-  return { status: "pending", intervalMs: Math.max(intervalMs + STEP_MS, secondsIn(body.interval) ?? 0) };
+/** What a {@link deviceCodeProvider} takes. */
+export interface DeviceCodeOptions<X = unknown> extends OAuthOptions<X> {
+  readonly deviceAuthorizationUrl: string;
+  /** Adds PKCE (RFC 7636), which some servers demand on this flow too. */
+  readonly pkce?: boolean | undefined;
 }
 
 /**
  * OAuth's device authorization grant (RFC 8628): the operator opens a URL on any device and types a code.
  *
  * @throws `invalid-argument`
+ * @example
+ * ```ts
+ * import { deviceCodeProvider } from "provider-plugin-kit/providers";
+ *
+ * export const acme = deviceCodeProvider({
+ *   identifier: "acme",
+ *   clientId: "my-gateway",
+ *   deviceAuthorizationUrl: "https://auth.acme.example/device",
+ *   tokenUrl: "https://auth.acme.example/token",
+ * });
+ * ```
  */
-export function deviceCodeProvider(
-  options: OAuthOptions & { readonly deviceAuthorizationUrl: string },
-): AuthProvider<OAuthStorage> {
-  checkOptions(options);
+export function deviceCodeProvider<X = unknown>(options: DeviceCodeOptions<X>): OAuthLoginProvider<X> {
+  const client = options as ClientOptions;
+  checkOAuthOptions(client, true);
   secureUrl(options.deviceAuthorizationUrl, "deviceAuthorizationUrl");
+  const { redeem, ...provider } = oauthProvider(options);
 
-  return defineAuthProvider({
-    ...tokenMethods(options),
+  return {
+    ...provider,
 
     async startLogin(_, host) {
-      const reply = await post(
-        options,
-        options.deviceAuthorizationUrl,
-        { scope: options.scopes?.join(" ") || undefined },
-        host,
-      );
+      const state = newState();
+      const step: OAuthStep = { step: "device", state, storage: client.initialStorage?.() ?? {} };
+      const pkce = options.pkce ? await newPkce() : undefined;
+      const fields = { scope: options.scopes?.join(" ") || undefined, ...pkce?.challenge };
+      const reply = await post(client, options.deviceAuthorizationUrl, fields, step, host);
       const { device_code, user_code, interval, expires_in, ...rest } = reply.body;
       const url =
         rest.verification_uri_complete ||
@@ -47,21 +60,29 @@ export function deviceCodeProvider(
         rest.verification_uri ||
         rest.verification_url;
       if (typeof device_code !== "string" || !device_code || !url) throw transientFailure(reply);
-      const intervalMs = (secondsIn(interval) ?? STEP_MS) || ZERO_INTERVAL_MS;
-      const expiresAt = host.now() + (secondsIn(expires_in) || LIFETIME_MS);
+
+      const intervalMs = (secondsIn(interval) ?? DEFAULT_INTERVAL_MS) || ZERO_INTERVAL_MS;
+      const expiresAt = host.now() + (secondsIn(expires_in) || LOGIN_LIFETIME_MS);
+      const code_verifier = pkce?.verifier;
       return {
         url: secureUrl(url, "The server's verification URL").href,
-        state: newState(),
+        state,
         userCode: user_code ? String(user_code) : undefined,
         intervalMs,
         expiresAt: new Date(expiresAt),
-        metadata: { device_code, interval_ms: intervalMs, expires_at: expiresAt },
+        metadata: defined({
+          device_code,
+          code_verifier,
+          storage: step.storage,
+          interval_ms: intervalMs,
+          expires_at: expiresAt,
+        }),
       };
     },
 
-    pollLogin: pacedPolls(({ metadata }, intervalMs, host) => {
-      const fields = { grant_type: GRANT_TYPE, device_code: String(metadata.device_code) };
-      return redeem(options, fields, intervalMs, host, (reply) => stillWaiting(reply, intervalMs));
+    pollLogin: pacedPolls((poll, host) => {
+      const { device_code, code_verifier } = poll.metadata as Record<string, string>;
+      return redeem({ grant_type: GRANT_TYPE, device_code, code_verifier }, poll, host);
     }),
-  });
+  };
 }

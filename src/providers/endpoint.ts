@@ -5,9 +5,10 @@ import type { JsonObject } from "../core/json.js";
 import { parseShallowJson } from "../core/json-text.js";
 import { defined } from "../core/json-values.js";
 import { failureCode, readBody } from "../core/network.js";
+import { retryAfterMs } from "../core/retry-after.js";
 import { authError } from "../plugin/define.js";
 import type { HostContext } from "../plugin/host-context.js";
-import type { OAuthOptions, TokenReply } from "./options.js";
+import { type ClientOptions, type OAuthStep, type PerStep, secureUrl, type TokenReply } from "./options.js";
 
 const MAX_REPLY_BYTES = 1_048_576;
 
@@ -21,6 +22,9 @@ export interface Reply {
   readonly retryAfterMs: number | undefined;
 }
 
+/** A request's fields. An `undefined` one is left out. */
+export type Fields = Readonly<Record<string, string | undefined>>;
+
 function readFields(text: string): JsonObject {
   if (/^\w+=/.test(text)) return Object.fromEntries(new URLSearchParams(text));
   const value = parseShallowJson(text, MAX_REPLY_BYTES, newCursor());
@@ -28,19 +32,38 @@ function readFields(text: string): JsonObject {
 }
 
 /** The value, if it is spelled as an error code is, and so cannot be a token. */
-export const errorCode = (value: unknown): string | undefined =>
-  typeof value === "string" &&
-  value.length <= 40 &&
-  /^(?:[a-z]+(?:_[a-z]+){0,5}|[A-Z]+(?:_[A-Z]+){1,5})$/.test(value)
-    ? value.toLowerCase()
-    : undefined;
+export function errorCode(value: unknown): string | undefined {
+  if (typeof value !== "string" || value.length > 40) return undefined;
+  return /^(?:[a-z]+(?:_[a-z]+){0,5}|[A-Z]+(?:_[A-Z]+){1,5})$/.test(value) ? value.toLowerCase() : undefined;
+}
 
-const errorIn = ({ error }: JsonObject) =>
-  (isObject(error) ? [error.code, error.error, error.type] : [error]).map(errorCode).find(Boolean);
+function errorIn({ error, error_code, code, detail }: JsonObject): string | undefined {
+  const [nested, details] = [Object(error), Object(detail)];
+  return [error, nested.code, nested.error, nested.type, error_code, code, details.code]
+    .map(errorCode)
+    .find(Boolean);
+}
 
 /** A number of seconds that may have come as text, in milliseconds. */
 export function secondsIn(value: unknown): number | undefined {
   return /^\d{1,10}(?:\.\d+)?$/.test(String(value).trim()) ? Number(value) * 1000 : undefined;
+}
+
+export const valuesFor = (option: PerStep | undefined, step: OAuthStep): Record<string, string> =>
+  defined((typeof option === "function" ? option(step) : option) ?? {});
+
+async function exchange(url: string, init: RequestInit, host: HostContext): Promise<Reply> {
+  try {
+    // A redirect would hand the secret to whoever it names.
+    const response = await host.fetch(url, { ...init, redirect: "manual", signal: host.signal });
+    const body = readFields(
+      new TextDecoder().decode(await readBody(response, MAX_REPLY_BYTES, host.signal)).trim(),
+    );
+    const wait = retryAfterMs(response.headers, host.now());
+    return { status: response.status, body, error: errorIn(body), retryAfterMs: wait };
+  } catch (error) {
+    throw authError("transient", `No reply from ${new URL(url).host}: ${failureCode(error)}`);
+  }
 }
 
 /**
@@ -48,58 +71,46 @@ export function secondsIn(value: unknown): number | undefined {
  *
  * @throws `transient` if there is no reply.
  */
-export async function post(
-  options: OAuthOptions,
+export function post(
+  options: ClientOptions,
   url: string,
-  fields: Record<string, string | undefined>,
+  fields: Fields,
+  step: OAuthStep,
   host: HostContext,
 ): Promise<Reply> {
-  const { clientId, clientSecret, bodyFormat = "form" } = options;
-  const isBasic = options.clientAuth === "basic" && !!clientSecret;
-  const all = {
-    ...options.params,
-    ...defined({
-      client_id: clientId,
-      client_secret: isBasic ? undefined : clientSecret || undefined,
-      ...fields,
-    }),
+  const { clientId, clientSecret } = options;
+  const isJson = options.bodyFormat === "json";
+  const headers: Record<string, string> = {
+    accept: "application/json",
+    "content-type": isJson ? "application/json" : "application/x-www-form-urlencoded",
   };
-  try {
-    const headers = new Headers({
-      accept: "application/json",
-      "content-type": `application/${bodyFormat === "json" ? "json" : "x-www-form-urlencoded"}`,
-    });
-    for (const [name, value] of Object.entries(options.headers ?? {})) headers.set(name, value);
-    if (isBasic)
-      headers.set(
-        "authorization",
-        `Basic ${toBase64([clientId, clientSecret].map(encodeURIComponent).join(":"))}`,
-      );
-    const body = bodyFormat === "json" ? JSON.stringify(all) : String(new URLSearchParams(all));
-    // A redirect would hand the secret to whoever it names.
-    const response = await host.fetch(url, {
-      method: "POST",
-      headers,
-      body,
-      redirect: "manual",
-      signal: host.signal,
-    });
-    const reply = readFields(
-      new TextDecoder().decode(await readBody(response, MAX_REPLY_BYTES, host.signal)).trim(),
-    );
-    const retryAfter = response.headers.get("retry-after") ?? "";
-    const retryAfterMs =
-      secondsIn(retryAfter) ?? (Math.max(0, Date.parse(retryAfter) - host.now()) || undefined);
-    return { status: response.status, body: reply, error: errorIn(reply), retryAfterMs };
-  } catch (error) {
-    throw authError("transient", `No reply from ${new URL(url).host}: ${failureCode(error)}`);
-  }
+  for (const [name, value] of Object.entries(valuesFor(options.headers, step)))
+    headers[name.toLowerCase()] = value;
+
+  // A client may authenticate in only one way.
+  const isBasic = options.clientAuth === "basic" && clientId && clientSecret;
+  if (isBasic)
+    headers.authorization = `Basic ${toBase64([clientId, clientSecret].map(encodeURIComponent).join(":"))}`;
+  const client = isBasic ? {} : { client_id: clientId, client_secret: clientSecret || undefined };
+  const all = { ...valuesFor(options.params, step), ...defined(client), ...defined(fields) } as Record<
+    string,
+    string
+  >;
+  const body = isJson ? JSON.stringify(all) : String(new URLSearchParams(all));
+  return exchange(url, { method: "POST", headers, body }, host);
 }
 
-export function grantedBy({ body }: Reply): TokenReply | undefined {
-  return typeof body.access_token === "string" && body.access_token.trim() !== ""
-    ? (body as TokenReply)
-    : undefined;
+/** Sends a request that the author made, under the same rules. */
+export async function send(request: Request, host: HostContext): Promise<Reply> {
+  const { url, method, headers } = request;
+  secureUrl(url, "The token request");
+  return exchange(url, { method, headers, body: request.body && (await request.arrayBuffer()) }, host);
+}
+
+/** The tokens in a reply. Some servers call the access token just `token`. */
+export function grantedBy({ status, error, body }: Reply): TokenReply | undefined {
+  const token = body.access_token ?? (status < 300 && !error ? body.token : undefined);
+  return typeof token === "string" && token.trim() !== "" ? { ...body, access_token: token } : undefined;
 }
 
 export function describeFailure({ status, error }: Reply): string {
@@ -113,9 +124,8 @@ export const transientFailure = (reply: Reply): PluginKitError =>
   authError("transient", describeFailure(reply), reply);
 
 /** Whether a refusal is the server's bad moment, and not its decision. */
-export const isPassing = ({ status, error }: Reply): boolean =>
-  !error ||
-  error === "server_error" ||
-  error === "temporarily_unavailable" ||
-  status === 429 ||
-  (status >= 500 && error !== "invalid_grant");
+export function mayPass({ status, error }: Reply): boolean {
+  if (status === 408 || status === 429 || error === "server_error" || error === "temporarily_unavailable")
+    return true;
+  return status >= 500 ? error !== "invalid_grant" : status < 300 && !error;
+}

@@ -3,6 +3,7 @@ import {
   buildManifest,
   defineAuthProvider,
   definePlugin,
+  type JsonObject,
   type ProviderPlugin,
   toRegistryModels,
 } from "provider-plugin-kit";
@@ -26,7 +27,7 @@ test("storage declared as an interface flows from parse to refresh and to the mo
       return { storage: { access_token: storage.refresh_token } };
     },
   });
-  expectTypeOf(auth).toEqualTypeOf<AuthProvider<Tokens>>();
+  expectTypeOf(auth).toExtend<AuthProvider<Tokens>>();
   definePlugin({
     metadata,
     auth,
@@ -64,6 +65,55 @@ test("mistakes do not compile", () => {
   });
   // @ts-expect-error a refresh cannot change the operator's fields
   defineAuthProvider<Tokens>({ identifier: "acme", parse, refresh: () => ({ storage: {}, proxyUrl: "" }) });
+});
+
+test("a provider remembers which methods it was given, whether or not its storage type is named", () => {
+  const refresh = () => ({});
+  const login = {
+    startLogin: () => ({ url: "", state: "" }),
+    pollLogin: () => ({ status: "pending" }) as const,
+  };
+  const named = defineAuthProvider<Tokens>({ identifier: "a", parse, refresh, ...login });
+  expectTypeOf(named.refresh).toBeFunction();
+  expectTypeOf(named.pollLogin).toBeFunction();
+  expectTypeOf(named.authorize).toBeNullable();
+  const implied = defineAuthProvider({
+    identifier: "a",
+    parse: () => ({ handled: true, auth: { storage: tokens } }),
+    authorize: ({ storage }) => ({ headers: { authorization: storage.access_token } }),
+  });
+  expectTypeOf(implied.authorize).toBeFunction();
+  expectTypeOf(implied.refresh).toBeNullable();
+
+  const annotated: AuthProvider<Tokens> = named;
+  defineAuthProvider(annotated);
+  defineAuthProvider({ ...annotated, refresh });
+});
+
+test("a login needs both its methods, and storage must be JSON", () => {
+  // @ts-expect-error pollLogin is missing
+  defineAuthProvider({ identifier: "a", parse, startLogin: () => ({ url: "", state: "" }) });
+  // @ts-expect-error a Date does not survive the file
+  defineAuthProvider<{ expires: Date }>({ identifier: "a", parse });
+  // @ts-expect-error nor does a nested one
+  defineAuthProvider<{ all: { expires?: Date }[] }>({ identifier: "a", parse });
+  const parseDate = () => ({ handled: true, auth: { storage: { expires: new Date() } } }) as const;
+  // @ts-expect-error nor one whose type is implied
+  defineAuthProvider({ identifier: "a", parse: parseDate });
+  defineAuthProvider<{ tokens: Tokens[]; rest: JsonObject; loose: Record<string, unknown> }>({
+    identifier: "a",
+    parse,
+  });
+});
+
+test("an interface works as metadata", () => {
+  defineAuthProvider<Tokens>({
+    identifier: "a",
+    parse: () => ({ handled: true, auth: { storage: tokens, metadata: tokens } }),
+    startLogin: () => ({ url: "", state: "", metadata: tokens }),
+    pollLogin: () => ({ status: "pending", metadata: tokens }),
+    refresh: () => ({ metadata: tokens }),
+  });
 });
 
 test("discovered models fit a registry", () => {

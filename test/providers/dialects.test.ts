@@ -98,9 +98,9 @@ describe("refresh", () => {
     const host = fakeHost({ fetch: () => Response.json({ access_token: "b" }) });
     for (const more of [{}, { bodyFormat: "json", clientAuth: "basic" }])
       await device({ ...options, ...more }).refresh(refreshRequest({ refresh_token: "r&1" }), host);
-    const fields = { audience: "api", grant_type: "refresh_token", client_id: "id", refresh_token: "r&1" };
+    const fields = { audience: "api", grant_type: "refresh_token", refresh_token: "r&1" };
     expect([sent(host.requests[0]), JSON.parse(host.requests[1].body)]).toEqual([
-      { ...fields, client_secret: "s:é" },
+      { ...fields, client_id: "id", client_secret: "s:é" },
       fields,
     ]);
     expect(host.requests[1].headers).toMatchObject({

@@ -1,0 +1,153 @@
+import { sha256, toHex } from "../core/bytes.js";
+import { PluginKitError } from "../core/error.js";
+import type { JsonObject } from "../core/json.js";
+import { defined } from "../core/json-values.js";
+import { readTime } from "../core/time.js";
+import { safeFileName } from "../credential/file-names.js";
+import type { AuthData, PollLoginRequest, PollLoginResult } from "../plugin/auth-types.js";
+import { type AuthProviderWith, authError, providerId } from "../plugin/define.js";
+import type { HostContext } from "../plugin/host-context.js";
+import {
+  describeFailure,
+  type Fields,
+  grantedBy,
+  mayPass,
+  post,
+  type Reply,
+  secondsIn,
+  send,
+  transientFailure,
+} from "./endpoint.js";
+import { accountIn, isClaimed } from "./file.js";
+import {
+  authorizeWith,
+  type ClientOptions,
+  checkOAuthOptions,
+  type OAuthStep,
+  type OAuthStorage,
+  type TokenReply,
+} from "./options.js";
+import { readCredential, readReply } from "./tokens.js";
+
+/** An OAuth provider with no login of its own. */
+export type OAuthProvider<X = unknown> = AuthProviderWith<OAuthStorage & X, "refresh" | "authorize"> & {
+  /** Posts a login's grant to `tokenUrl`, and gives what `pollLogin` should return. */
+  redeem(
+    fields: Fields,
+    poll: PollLoginRequest,
+    host: HostContext,
+  ): Promise<PollLoginResult<OAuthStorage & X>>;
+};
+
+/** An OAuth provider with a login. */
+export type OAuthLoginProvider<X = unknown> = AuthProviderWith<
+  OAuthStorage & X,
+  "refresh" | "authorize" | "startLogin" | "pollLogin"
+>;
+
+const DEAD_GRANT =
+  /^(?:invalid_grant|token_expired|app_session_expired|account_deactivated|(?:bad|invalid|expired|revoked)_refresh_token|refresh_token_(?:reused|expired|revoked|invalid(?:ated)?|not_found))$/;
+/** What `slow_down` adds to the interval (RFC 8628, section 3.5). */
+const SLOW_DOWN_MS = 5000;
+const MAX_INTERVAL_MS = 30_000;
+
+/** RFC 6749, section 6. */
+function refreshGrant({ refresh_token, expired }: OAuthStorage, now: number): Fields {
+  if (refresh_token) return { grant_type: "refresh_token", refresh_token };
+  if ((readTime(expired) ?? Number.NaN) <= now)
+    throw authError("revoked", "The token has expired, and there is no refresh token; log in again");
+  throw new PluginKitError("unsupported", "This credential has no refresh token");
+}
+
+async function refresh(options: ClientOptions, storage: OAuthStorage, host: HostContext) {
+  const step: OAuthStep = { step: "refresh", storage };
+  const grant = options.tokenRequest
+    ? await options.tokenRequest(storage, host)
+    : refreshGrant(storage, host.now());
+  const reply = await (grant instanceof Request
+    ? send(grant, host)
+    : post(options, options.tokenUrl, grant, step, host));
+  const tokens = grantedBy(reply);
+  if (tokens) return readReply(options, tokens, step, host);
+  const isDead = DEAD_GRANT.test(reply.error ?? "") || options.isRevoked?.(reply);
+  throw isDead ? authError("revoked", describeFailure(reply)) : transientFailure(reply);
+}
+
+async function loginRecord(options: ClientOptions, tokens: TokenReply, step: OAuthStep, host: HostContext) {
+  const { storage: received, ...times } = await readReply(options, tokens, step, host);
+  const storage = { ...step.storage, ...received };
+  const { account, label } = accountIn(storage);
+  // The hash keeps apart two accounts whose names differ only in what a file name cannot hold.
+  const stem = account && `${account.slice(0, 80)}-${toHex(await sha256(account)).slice(0, 12)}`;
+  const fileName = stem && safeFileName(`${providerId(options.identifier)}-${stem}`);
+  return defined({ storage, account, label, fileName, ...times }) satisfies AuthData<OAuthStorage>;
+}
+
+/** After a failure that may pass, polling slows down (RFC 8628, section 3.5). */
+function slowerAfter(
+  { message, retryAfterMs = 0 }: PluginKitError,
+  intervalMs: number,
+): PollLoginResult<never> {
+  const doubled = Math.min(2 * intervalMs, MAX_INTERVAL_MS);
+  return { status: "pending", message, intervalMs: Math.max(retryAfterMs, intervalMs, doubled) };
+}
+
+function withoutTokens(reply: Reply, intervalMs: number): PollLoginResult<never> {
+  if (reply.error === "authorization_pending") return { status: "pending" };
+  if (reply.error === "slow_down")
+    return {
+      status: "pending",
+      intervalMs: Math.max(intervalMs + SLOW_DOWN_MS, secondsIn(reply.body.interval) ?? 0),
+    };
+  if (mayPass(reply)) return slowerAfter(transientFailure(reply), intervalMs);
+  return { status: "error", message: describeFailure(reply) };
+}
+
+async function redeem(options: ClientOptions, fields: Fields, poll: PollLoginRequest, host: HostContext) {
+  const step: OAuthStep = {
+    step: "login",
+    state: poll.state,
+    storage: (poll.metadata.storage as JsonObject) ?? {},
+  };
+  const intervalMs = Number(poll.metadata.interval_ms) || SLOW_DOWN_MS;
+  const reply = await post(options, options.tokenUrl, fields, step, host).catch(
+    (error: PluginKitError) => error,
+  );
+  if (reply instanceof Error) return slowerAfter(reply, intervalMs);
+  const tokens = grantedBy(reply);
+  if (!tokens) return withoutTokens(reply, intervalMs);
+  return { status: "success" as const, auth: await loginRecord(options, tokens, step, host) };
+}
+
+/**
+ * An OAuth provider with no login: it reads files, refreshes, and authorizes requests. Give it a
+ * `tokenRequest` for another grant, or build a login of your own on its `redeem`.
+ *
+ * @throws `invalid-argument`
+ * @example
+ * ```ts
+ * import { oauthProvider } from "provider-plugin-kit/providers";
+ *
+ * export const acme = oauthProvider<{ client_id: string; client_secret: string }>({
+ *   identifier: "acme",
+ *   tokenUrl: "https://auth.acme.example/token",
+ *   tokenRequest: ({ client_id, client_secret }) => ({ grant_type: "client_credentials", client_id, client_secret }),
+ * });
+ * ```
+ */
+export function oauthProvider<X = unknown>(typed: ClientOptions<X>): OAuthProvider<X> {
+  // `X` matters only to the author's hooks.
+  const options = typed as ClientOptions;
+  checkOAuthOptions(options, !options?.tokenRequest);
+  const provider: OAuthProvider = {
+    identifier: options.identifier,
+    parse: (request, host) =>
+      isClaimed(request, options)
+        ? { handled: true, auth: readCredential(options, request.json, host.now()) }
+        : { handled: false },
+    refresh: ({ storage }, host) => refresh(options, storage, host),
+    authorize: authorizeWith(options, ({ access_token }) => ({ authorization: `Bearer ${access_token}` })),
+    redeem: (fields, poll, host) => redeem(options, fields, poll, host),
+  };
+  return provider as OAuthProvider<X>;
+}
