@@ -9,6 +9,7 @@ import type {
 import { readModel } from "./models.js";
 import { checkNames } from "./names.js";
 import { readOptions } from "./options.js";
+import { originFields } from "./origin.js";
 import { readProvider } from "./provider.js";
 import type { EntryOf, ManifestOptions, Registry, RegistryEntry, RegistryModel } from "./registry-types.js";
 
@@ -20,7 +21,8 @@ export function registryKeys(registry: unknown, at: Cursor): Key[] | undefined {
     return mismatch(registry, at, undefined, "a plain object or an array");
   }
   const keys = array(isList ? registry : Object.keys(registry as object), at) as string[] | undefined;
-  return keys && (isList ? [...keys.keys()] : keys.sort());
+  if (!keys) return undefined;
+  return isList ? [...keys.keys()] : keys.sort();
 }
 
 export function readRegistry(registry: unknown, options: unknown, at: Cursor): Manifest {
@@ -31,7 +33,10 @@ export function readRegistry(registry: unknown, options: unknown, at: Cursor): M
     at.path.push(key);
     try {
       const provider = readProvider((registry as Record<Key, unknown>)[key], at, settings);
-      if (provider) keys[providers.push(provider) - 1] = key;
+      if (provider) {
+        providers.push(provider);
+        keys.push(key);
+      }
     } catch {
       // What a getter throws may quote the environment, so it goes no further.
       report(at, undefined, "unreadable", "threw when read");
@@ -43,7 +48,7 @@ export function readRegistry(registry: unknown, options: unknown, at: Cursor): M
   providers.sort((a, b) => (a.id < b.id ? -1 : 1));
   return Object.freeze({
     schemaVersion: 1,
-    generatedFrom: settings.generatedFrom,
+    ...originFields(settings.generatedFrom),
     providers: Object.freeze(providers),
   });
 }
@@ -53,6 +58,22 @@ export function readRegistry(registry: unknown, options: unknown, at: Cursor): M
  * locale or key order. The registry is only read. `checkRegistry` gives the warnings.
  *
  * @throws `invalid-registry`, with every error in `issues`.
+ * @example
+ * ```ts
+ * import { buildManifest } from "provider-plugin-kit";
+ *
+ * const manifest = buildManifest({
+ *   swift: {
+ *     id: "swift",
+ *     format: "openai",
+ *     executor: "default",
+ *     authType: "apikey",
+ *     authHeader: "bearer",
+ *     baseUrl: "https://api.swift.example/v1/chat/completions",
+ *     models: [{ id: "swift-70b" }],
+ *   },
+ * });
+ * ```
  */
 export function buildManifest<R extends Registry<R>>(
   registry: R,
@@ -68,6 +89,13 @@ const buildProvider = (entry: unknown, options: unknown): ManifestProvider =>
  * The tags that `buildManifest` gives one entry, sorted and unique.
  *
  * @throws `invalid-registry`
+ * @example
+ * ```ts
+ * import { capabilityTags, type RegistryEntry } from "provider-plugin-kit";
+ *
+ * declare const entry: RegistryEntry;
+ * const isFree = capabilityTags(entry, { freeTier: ["swift"] }).includes("free-tier");
+ * ```
  */
 export function capabilityTags<E extends RegistryEntry>(
   entry: E,
@@ -80,6 +108,14 @@ export function capabilityTags<E extends RegistryEntry>(
  * The verdict that `buildManifest` gives one entry.
  *
  * @throws `invalid-registry`
+ * @example
+ * ```ts
+ * import { type RegistryEntry, sidecarEligibility } from "provider-plugin-kit";
+ *
+ * declare const entry: RegistryEntry;
+ * const { eligible, reasons } = sidecarEligibility(entry);
+ * if (!eligible) console.log(`${entry.id} stays on the gateway: ${reasons.join("; ")}`);
+ * ```
  */
 export function sidecarEligibility<E extends RegistryEntry>(
   entry: E,
@@ -92,6 +128,12 @@ export function sidecarEligibility<E extends RegistryEntry>(
  * A frozen copy of a model, with only the fields that are safe to publish.
  *
  * @throws `invalid-registry`
+ * @example
+ * ```ts
+ * import { redactModel } from "provider-plugin-kit";
+ *
+ * redactModel({ id: "swift-70b", internalNote: "paid until May" }); // { id: "swift-70b", name: "swift-70b" }
+ * ```
  */
 export function redactModel<M extends RegistryModel>(model: M): ManifestModel {
   return checked("invalid-registry", "model", (at) => readModel(model, at, []));

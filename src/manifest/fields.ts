@@ -1,77 +1,114 @@
+import { array, count, flag, isBlank, nonBlank, type Reader, text, texts } from "../core/checks.js";
 import type { RegistryEntry, RegistryModel } from "./registry-types.js";
 
-// A registry's objects come in hundreds of shapes, and asking each for every field that it might have
-// overflows the engine's caches. Walking the keys that it does have avoids that.
-
-/** The known fields of `T`, not yet checked. An absent one is `null`. */
-export type Raw<T> = Record<keyof T, unknown>;
-
-function byName(raw: Record<string, unknown>, source: Record<string, unknown>): Record<string, unknown> {
-  for (const key in raw) raw[key] ??= source[key] ?? null;
-  return raw;
+/** One row of a table of fields. The builder, the parser and the spelling check all read the same rows. */
+interface Row {
+  /** Checks the value. A registry field with no reader is never published. */
+  readonly read?: Reader<unknown> | undefined;
+  /** Every manifest has the field, so the registry must give it unless there is a `fallback`. */
+  readonly required?: boolean | undefined;
+  /** Gives the value of a required field that is absent, from the fields above it. */
+  readonly fallback?: ((above: Readonly<Record<string, unknown>>) => unknown) | undefined;
+  /** Tells which values count as absent in a registry, besides `null` and `undefined`. */
+  readonly isAbsent?: ((value: unknown) => boolean) | undefined;
+  /** The object inside the provider that the field is published in. */
+  readonly under?: "auth" | "endpoints" | undefined;
+  /** The published name, where it is not the registry's. */
+  readonly as?: string;
+  /** What a URL field is to a chat request: its whole URL, a piece of that URL, or nothing. */
+  readonly url?: "whole" | "piece" | "unused" | undefined;
+  /** The field shapes requests but is never published, so `sidecar.caveats` names it. */
+  readonly caveat?: boolean | undefined;
+  /** The builder makes the field itself. Its row only gives it a place in the order. */
+  readonly computed?: boolean | undefined;
 }
 
-// biome-ignore format: a list of names
-export const blankEntry = (): Raw<RegistryEntry> => ({
-  id: null, alias: null, format: null, executor: null, authType: null, authHeader: null, authPrefix: null,
-  baseUrl: null, baseUrls: null, responsesBaseUrl: null, messagesUrl: null, modelsUrl: null, chatPath: null,
-  urlSuffix: null, passthroughModels: null, defaultContextLength: null, timeoutMs: null, modelIdPrefix: null,
-  acceptedModelIdPrefixes: null, unsupportedParams: null, models: null, oauth: null, urlBuilder: null,
-  poolConfig: null, headers: null, extraHeaders: null, requestDefaults: null, forceStream: null,
-  anonymousApiKey: null, requiresPlainStringContent: null, toolNameMaxLength: null,
+/** A row with its names, and its position in the table. */
+export interface Field extends Row {
+  readonly name: string;
+  readonly as: string;
+  readonly rank: number;
+}
+
+/** The fields of one kind of object, in the order in which they are published. */
+export interface Table {
+  readonly fields: readonly Field[];
+  /** The fields that a registry may give. */
+  readonly byName: Readonly<Record<string, Field>>;
+  /** The rank of the last required field. */
+  readonly lastRequired: number;
+}
+
+function table<Name extends string>(rows: Record<Name, Row>): Table {
+  const byName: Record<string, Field> = Object.create(null);
+  const fields = Object.entries<Row>(rows).map(([name, row], rank) => {
+    // Giving every field the same keys lets the engine read them several times as fast.
+    const { read, required, fallback, isAbsent, under, as = name, url, caveat, computed } = row;
+    const field = { name, rank, read, required, fallback, isAbsent, under, as, url, caveat, computed };
+    if (!computed) byName[name] = field;
+    return field;
+  });
+  return { fields, byName, lastRequired: fields.findLastIndex((field) => field.required) };
+}
+
+/** An empty list or object changes no request, so it is no caveat. */
+const isEmpty = (value: unknown): boolean =>
+  (Array.isArray(value) || Object(value).constructor === Object) && Object.keys(value as object).length === 0;
+
+export const ENTRY = /* @__PURE__ */ table<
+  keyof RegistryEntry | "auth" | "endpoints" | "capabilities" | "sidecar"
+>({
+  id: { read: nonBlank, required: true },
+  alias: { read: nonBlank, isAbsent: (alias) => typeof alias === "string" && isBlank(alias) },
+  format: { read: nonBlank, required: true },
+  executor: { read: nonBlank, required: true },
+  auth: { computed: true, required: true, fallback: () => ({}) },
+  authType: { read: nonBlank, under: "auth", as: "type", required: true },
+  authHeader: { read: nonBlank, under: "auth", as: "header", required: true },
+  authPrefix: { read: text, under: "auth", as: "prefix", isAbsent: (prefix) => prefix === "" },
+  endpoints: { computed: true, required: true, fallback: () => ({}) },
+  baseUrl: { read: text, under: "endpoints", url: "whole" },
+  baseUrls: { read: texts, under: "endpoints", url: "whole" },
+  responsesBaseUrl: { read: text, under: "endpoints", url: "whole" },
+  messagesUrl: { read: text, under: "endpoints", url: "whole" },
+  chatPath: { read: text, under: "endpoints", url: "piece" },
+  urlSuffix: { read: text, under: "endpoints", url: "piece" },
+  modelsUrl: { read: text, under: "endpoints", url: "unused" },
+  capabilities: { computed: true, required: true },
+  passthroughModels: { read: flag, required: true, fallback: () => false },
+  defaultContextLength: { read: count },
+  timeoutMs: { read: count },
+  modelIdPrefix: { read: text },
+  acceptedModelIdPrefixes: { read: texts },
+  unsupportedParams: { read: texts },
+  models: { read: array, required: true, fallback: () => [] },
+  sidecar: { computed: true, required: true },
+  oauth: {},
+  urlBuilder: {},
+  poolConfig: {},
+  headers: { caveat: true, isAbsent: isEmpty },
+  extraHeaders: { caveat: true, isAbsent: isEmpty },
+  requestDefaults: { caveat: true, isAbsent: isEmpty },
+  forceStream: { caveat: true },
+  anonymousApiKey: { caveat: true },
+  requiresPlainStringContent: { caveat: true },
+  toolNameMaxLength: { caveat: true },
 });
 
-// biome-ignore format: a list of names
-export const blankModel = (): Raw<RegistryModel> => ({
-  id: null, name: null, aliases: null, contextLength: null, maxInputTokens: null, maxOutputTokens: null,
-  toolCalling: null, supportsReasoning: null, supportsVision: null, supportsVideo: null,
-  unsupportedParams: null, targetFormat: null, strip: null, interleavedField: null,
-  supportedThinkingEfforts: null,
+export const MODEL = /* @__PURE__ */ table<keyof RegistryModel>({
+  id: { read: nonBlank, required: true },
+  name: { read: text, required: true, fallback: (model) => model.id },
+  contextLength: { read: count },
+  maxInputTokens: { read: count },
+  maxOutputTokens: { read: count },
+  toolCalling: { read: flag },
+  supportsReasoning: { read: flag },
+  supportsVision: { read: flag },
+  supportsVideo: { read: flag },
+  unsupportedParams: { read: texts },
+  targetFormat: { read: text },
+  aliases: { read: texts },
+  strip: { caveat: true, isAbsent: isEmpty },
+  interleavedField: { caveat: true, isAbsent: isEmpty },
+  supportedThinkingEfforts: { caveat: true, isAbsent: isEmpty },
 });
-
-export function rawEntry(source: Record<string, unknown>): Raw<RegistryEntry> {
-  const raw: Record<string, unknown> = blankEntry();
-  let seen = 0;
-  for (const key in source) {
-    seen++;
-    const value = source[key] ?? null;
-    // Every entry has these, and a store by name is the quicker.
-    if (key === "id") raw.id = value;
-    else if (key === "format") raw.format = value;
-    else if (key === "executor") raw.executor = value;
-    else if (key === "authType") raw.authType = value;
-    else if (key === "authHeader") raw.authHeader = value;
-    else if (key === "baseUrl") raw.baseUrl = value;
-    else if (key === "models") raw.models = value;
-    else if (raw[key] === null) raw[key] = value;
-  }
-  // A field can hide from that loop as a class's getter, or on purpose, to keep a secret out of logs.
-  if (source.constructor !== Object || seen !== Object.getOwnPropertyNames(source).length)
-    byName(raw, source);
-  return raw as Raw<RegistryEntry>;
-}
-
-/** Models are most of a build, so each store is by name: a computed key is slower. */
-export function rawModel(input: Record<string, unknown>): Raw<RegistryModel> {
-  const source = input.constructor === Object ? input : byName(blankModel(), input);
-  const raw = blankModel();
-  for (const key in source) {
-    const value = source[key] ?? null;
-    if (key === "id") raw.id = value;
-    else if (key === "name") raw.name = value;
-    else if (key === "contextLength") raw.contextLength = value;
-    else if (key === "maxOutputTokens") raw.maxOutputTokens = value;
-    else if (key === "toolCalling") raw.toolCalling = value;
-    else if (key === "supportsReasoning") raw.supportsReasoning = value;
-    else if (key === "supportsVision") raw.supportsVision = value;
-    else if (key === "targetFormat") raw.targetFormat = value;
-    else if (key === "maxInputTokens") raw.maxInputTokens = value;
-    else if (key === "supportsVideo") raw.supportsVideo = value;
-    else if (key === "unsupportedParams") raw.unsupportedParams = value;
-    else if (key === "aliases") raw.aliases = value;
-    else if (key === "strip") raw.strip = value;
-    else if (key === "interleavedField") raw.interleavedField = value;
-    else if (key === "supportedThinkingEfforts") raw.supportedThinkingEfforts = value;
-  }
-  return raw;
-}

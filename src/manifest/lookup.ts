@@ -1,5 +1,13 @@
-import { checked, optional, texts } from "../core/checks.js";
+import { checked, object, optional, texts } from "../core/checks.js";
 import { PluginKitError } from "../core/error.js";
+import {
+  type Catalog,
+  catalogNamedIn,
+  modelNamedIn,
+  type Names,
+  namesOf,
+  upstreamModelId,
+} from "./catalog.js";
 import type { Manifest, ManifestModel, ManifestProvider } from "./manifest-types.js";
 
 /** Where a model name leads. */
@@ -17,56 +25,93 @@ export type Resolution =
   | { readonly status: "ambiguous"; readonly candidates: readonly ManifestProvider[] }
   | { readonly status: "unknown" };
 
-/** Look-ups whose cost does not depend on the manifest's size. Names are case-sensitive. */
+/** Look-ups whose cost does not depend on the manifest's size. */
 export interface ManifestIndex {
-  /** The provider with this id or alias. */
+  /** The provider with exactly this id or alias. */
   provider(idOrAlias: string): ManifestProvider | undefined;
-  /** Resolves `provider/model`, or a bare model id or alias. It never guesses between owners. */
+  /**
+   * Resolves `provider/model`, or a bare model id or alias. An exact match comes first, and then the only
+   * match in any letter case. It never guesses between owners.
+   */
   resolve(model: string): Resolution;
 }
 
-interface Catalog {
-  readonly provider: ManifestProvider;
-  readonly models: ReadonlyMap<string, ManifestModel>;
-}
+type Via = "prefix" | "catalog" | "preference";
 
-/** The id that the upstream knows a model by. */
-export function upstreamModelId(provider: ManifestProvider, id: string): string {
-  const { modelIdPrefix: prefix, acceptedModelIdPrefixes: accepted } = provider;
-  return !prefix || id.startsWith(prefix) || accepted?.some((other) => id.startsWith(other))
-    ? id
-    : prefix + id;
-}
+const UNKNOWN: Resolution = /* @__PURE__ */ Object.freeze({ status: "unknown" });
 
-/** The first model with an id wins it, and any id wins over any alias. */
-function catalogOf(provider: ManifestProvider): Catalog {
-  const models = new Map<string, ManifestModel>();
-  for (const model of provider.models) if (!models.has(model.id)) models.set(model.id, model);
-  for (const model of provider.models) {
-    for (const alias of model.aliases ?? []) if (!models.has(alias)) models.set(alias, model);
-  }
-  return { provider, models };
-}
+const lowerCase = (name: string) => name.toLowerCase();
 
-function byUpstreamId(
-  { provider: { modelIdPrefix: prefix }, models }: Catalog,
-  id: string,
-): ManifestModel | undefined {
-  return prefix && id.startsWith(prefix) ? models.get(id.slice(prefix.length)) : undefined;
-}
+const isProvider = (provider: ManifestProvider) =>
+  Array.isArray(provider?.models) && provider.auth && provider.endpoints && provider.sidecar;
 
 /** Tells a caller who passed the registry, or text, what went wrong. */
 export function providersOf(manifest: Manifest): readonly ManifestProvider[] {
-  if (Array.isArray(manifest?.providers)) return manifest.providers;
+  if (Array.isArray(manifest?.providers) && manifest.providers.every(isProvider)) return manifest.providers;
   throw new PluginKitError("invalid-argument", "Expected a manifest, from buildManifest or parseManifest");
 }
 
 function found(
   provider: ManifestProvider,
-  model: ManifestModel,
-  via: "prefix" | "catalog" | "preference",
-): Resolution {
+  model: ManifestModel | undefined,
+  via: Via,
+): Resolution | undefined {
+  if (!model) return undefined;
   return { status: "found", provider, model, upstreamModel: upstreamModelId(provider, model.id), via };
+}
+
+/** The position of each provider in `prefer`. */
+function ranksOf(options: unknown, { catalogs }: Names): Map<ManifestProvider, number> {
+  const prefer = checked("invalid-argument", "options", (at) =>
+    optional(texts, optional(object, options, at)?.prefer, at, "prefer"),
+  );
+  const ranks = new Map<ManifestProvider, number>();
+  for (const name of prefer ?? []) {
+    const provider = catalogs.get(name)?.provider;
+    if (provider && !ranks.has(provider)) ranks.set(provider, ranks.size);
+  }
+  return ranks;
+}
+
+/** Who serves a model name that one or more providers list. */
+interface Ownership {
+  readonly resolution: Resolution | undefined;
+  /** The same, but only where one of the owners is in `prefer`. */
+  readonly preferred: Resolution | undefined;
+}
+
+function ownership(
+  name: string,
+  owners: readonly Catalog[],
+  ranks: Map<ManifestProvider, number>,
+): Ownership {
+  const rank = ({ provider }: Catalog) => ranks.get(provider) ?? Number.POSITIVE_INFINITY;
+  const { provider, models } = owners.reduce((best, owner) => (rank(owner) < rank(best) ? owner : best));
+  const model = models.get(name);
+  const preferred = ranks.has(provider) ? Object.freeze(found(provider, model, "preference")) : undefined;
+  if (owners.length === 1) return { resolution: Object.freeze(found(provider, model, "catalog")), preferred };
+  const candidates = Object.freeze(owners.map((owner) => owner.provider));
+  return { resolution: preferred ?? Object.freeze({ status: "ambiguous", candidates }), preferred };
+}
+
+/**
+ * Makes a function that finds the listed model which a name means, in one spelling of the names. It is
+ * also given the provider that the name starts with exactly, if there is one.
+ */
+function finderOf(names: Names, ranks: Map<ManifestProvider, number>) {
+  const owned = new Map<string, Ownership>();
+  for (const [name, owners] of names.owners) owned.set(name, ownership(name, owners, ranks));
+
+  return (name: string, named: ManifestProvider | undefined): Resolution | undefined => {
+    const bare = named ? undefined : owned.get(names.spell(name))?.resolution;
+    if (bare) return bare;
+    const catalog = named ? names.byProvider.get(named) : catalogNamedIn(name, names);
+    if (!catalog) return undefined;
+    const listed = found(catalog.provider, modelNamedIn(name, catalog, names), "prefix");
+    if (listed || catalog.provider.passthroughModels) return listed;
+    // The named provider cannot serve it, so the text before the slash may be part of the model's id.
+    return owned.get(names.spell(name))?.preferred;
+  };
 }
 
 /**
@@ -74,59 +119,39 @@ function found(
  * (ids or aliases) wins.
  *
  * @throws `invalid-argument` if `prefer` is not a list of strings.
+ * @example
+ * ```ts
+ * import { indexManifest, type Manifest } from "provider-plugin-kit";
+ *
+ * declare const manifest: Manifest;
+ * const result = indexManifest(manifest, { prefer: ["groq"] }).resolve("openai/gpt-oss-120b");
+ * if (result.status === "found") console.log(result.provider.id, result.upstreamModel);
+ * ```
  */
 export function indexManifest(
   manifest: Manifest,
-  options: { readonly prefer?: readonly string[] | undefined } = {},
+  options?: { readonly prefer?: readonly string[] | undefined },
 ): ManifestIndex {
-  const prefer = checked(
-    "invalid-argument",
-    "options",
-    (at) => optional(texts, options.prefer, at, "prefer") ?? [],
-  );
-  const catalogs = new Map<string, Catalog>();
-  const owners = new Map<string, Catalog[]>();
-  for (const provider of providersOf(manifest)) {
-    const catalog = catalogOf(provider);
-    catalogs.set(provider.id, catalog);
-    if (provider.alias !== undefined) catalogs.set(provider.alias, catalog);
-    for (const name of catalog.models.keys()) {
-      if (!owners.get(name)?.push(catalog)) owners.set(name, [catalog]);
-    }
-  }
-
-  const ranks = new Map<Catalog | undefined, number>();
-  for (const name of prefer) if (!ranks.has(catalogs.get(name))) ranks.set(catalogs.get(name), ranks.size);
-  const rank = (catalog: Catalog) => ranks.get(catalog) ?? Number.POSITIVE_INFINITY;
-
-  const settle = (name: string, all: Catalog[]): Resolution => {
-    const best = all.reduce((a, b) => (rank(b) < rank(a) ? b : a));
-    if (all.length > 1 && !ranks.has(best)) {
-      return { status: "ambiguous", candidates: Object.freeze(all.map((owner) => owner.provider)) };
-    }
-    return found(
-      best.provider,
-      best.models.get(name) as ManifestModel,
-      all.length > 1 ? "preference" : "catalog",
-    );
-  };
-  const bare = new Map<string, Resolution>();
-  for (const [name, all] of owners) bare.set(name, Object.freeze(settle(name, all)));
+  const providers = providersOf(manifest);
+  const exact = namesOf(providers);
+  const ranks = ranksOf(options, exact);
+  const findExact = finderOf(exact, ranks);
+  // The second index is built when a name first needs it, because many hosts never do.
+  let inAnyCase: typeof findExact | undefined;
 
   return {
-    provider: (idOrAlias) => catalogs.get(idOrAlias)?.provider,
+    provider: (idOrAlias) => exact.catalogs.get(idOrAlias)?.provider,
     resolve(name) {
       // The name usually comes from a request body, where it can be anything.
-      if (typeof name !== "string") return { status: "unknown" };
-      const slash = name.indexOf("/");
-      const catalog = slash > 0 ? catalogs.get(name.slice(0, slash)) : undefined;
-      if (!catalog) return bare.get(name) ?? { status: "unknown" };
-
-      const { provider, models } = catalog;
-      const rest = name.slice(slash + 1);
-      const model = models.get(rest) ?? models.get(name) ?? byUpstreamId(catalog, rest);
-      if (model) return found(provider, model, "prefix");
-      if (rest === "") return { status: "unknown" };
+      if (typeof name !== "string") return UNKNOWN;
+      const provider = catalogNamedIn(name, exact)?.provider;
+      const exactly = findExact(name, provider);
+      if (exactly) return exactly;
+      inAnyCase ??= finderOf(namesOf(providers, lowerCase), ranks);
+      const loosely = inAnyCase(name, provider);
+      if (loosely) return loosely;
+      const rest = name.slice(name.indexOf("/") + 1);
+      if (!provider || rest === "") return UNKNOWN;
       return { status: "found", provider, upstreamModel: upstreamModelId(provider, rest), via: "prefix" };
     },
   };

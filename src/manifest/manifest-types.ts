@@ -75,6 +75,8 @@ export interface ManifestProvider {
 export interface Manifest {
   readonly schemaVersion: 1;
   readonly generatedFrom: string;
+  /** `provider-plugin-kit`, present only when `generatedFrom` is the label that OmniRoute's builder uses. */
+  readonly generator?: string;
   /** Sorted by id, in code unit order, when built here. */
   readonly providers: readonly ManifestProvider[];
 }

@@ -1,5 +1,4 @@
 import { type Cursor, callable, list, object, optional, text, texts } from "../core/checks.js";
-import type { CapabilityTag } from "./manifest-types.js";
 
 /** `ManifestOptions`, checked and ready for look-ups. */
 export interface Settings {
@@ -10,15 +9,15 @@ export interface Settings {
   readonly rules: readonly ((entry: unknown) => unknown)[];
   readonly publicQueryParams: ReadonlySet<string>;
   readonly generatedFrom: string;
-  /** The tag lists made so far in this build. */
-  readonly tagLists: Map<number, readonly CapabilityTag[]>;
 }
 
 const PUBLIC_QUERY_PARAMS = ["alt", "api-version", "beta", "filter", "version"];
 
 export function readOptions(input: unknown, { issues }: Cursor): Settings {
   const inside = (...path: string[]): Cursor => ({ path: ["options", ...path], issues });
-  const [at, inUsage, inSidecar] = [inside(), inside("usage"), inside("sidecar")];
+  const at = inside();
+  const inUsage = inside("usage");
+  const inSidecar = inside("sidecar");
   const options = optional(object, input, at) ?? {};
   const usage = optional(object, options.usage, inUsage) ?? {};
   const sidecar = optional(object, options.sidecar, inSidecar) ?? {};
@@ -33,6 +32,5 @@ export function readOptions(input: unknown, { issues }: Cursor): Settings {
     rules: list(callable, sidecar.rules ?? [], inSidecar, "rules") ?? [],
     publicQueryParams: names(options, at, "publicQueryParams", ...PUBLIC_QUERY_PARAMS),
     generatedFrom: optional(text, options.generatedFrom, at, "generatedFrom") ?? "registry",
-    tagLists: new Map(),
   };
 }

@@ -1,64 +1,61 @@
-import {
-  type Cursor,
-  count,
-  flag,
-  isBlank,
-  nonBlank,
-  object,
-  optional,
-  report,
-  text,
-  texts,
-} from "../core/checks.js";
-import { readEndpoints } from "./endpoints.js";
-import { rawEntry } from "./fields.js";
+import { type Cursor, object, report } from "../core/checks.js";
+import { copyFields, plainCopy, type Values } from "./copy.js";
+import { cleanEndpoints } from "./endpoints.js";
+import { ENTRY } from "./fields.js";
+import { hideKeys, repeatedKeys } from "./hide-keys.js";
 import type { ManifestProvider } from "./manifest-types.js";
 import { readModels } from "./models.js";
 import type { Settings } from "./options.js";
 import { eligibilityOf, type Facts, tagsOf } from "./rules.js";
 
+/** Copies an entry's own fields, and gives the names of those that are not published. */
+function copyEntry(entry: Values, at: Cursor): { draft: Values; withheld: string[]; unknown: string[] } {
+  const names = Object.getOwnPropertyNames(entry);
+  // A field can hide from `for...in` as a class's getter, or on purpose, to keep a secret out of logs.
+  const hidesFields = entry.constructor !== Object || Object.keys(entry).length !== names.length;
+  const withheld: string[] = [];
+  const unknown = hidesFields ? names.filter((name) => !ENTRY.byName[name]) : [];
+  const source = hidesFields ? plainCopy(entry, ENTRY) : entry;
+  return { draft: copyFields(source, ENTRY, at, withheld, unknown), withheld, unknown };
+}
+
 /** Copies one registry entry. The result is whole only if no error was reported. */
 export function readProvider(input: unknown, at: Cursor, settings: Settings): ManifestProvider | undefined {
-  const source = object(input, at);
-  if (!source) return undefined;
-  const entry = rawEntry(source);
+  const entry = object(input, at);
+  if (!entry) return undefined;
   const firstIssue = at.issues.length;
+  const { draft, withheld, unknown } = copyEntry(entry, at);
+  const provider = draft as unknown as ManifestProvider;
+  const urls = cleanEndpoints(draft.endpoints as Values, at, settings.publicQueryParams);
+  let { keys } = urls;
+  if (withheld.length > 0 || unknown.length > 0) {
+    keys = keys.concat(repeatedKeys(entry, [...withheld, ...unknown], provider));
+  }
+  const hidden = keys.length > 0 ? hideKeys(draft, keys, at) : [];
+  draft.models = readModels((draft.models ?? []) as unknown[], at, withheld);
 
-  const id = nonBlank(entry.id, at, "id") ?? "";
-  const written = optional(text, entry.alias, at, "alias");
-  const alias = written === undefined || isBlank(written) ? undefined : written;
-  const format = nonBlank(entry.format, at, "format");
-  const executor = nonBlank(entry.executor, at, "executor") ?? "";
-  const type = nonBlank(entry.authType, at, "authType") ?? "";
-  const header = nonBlank(entry.authHeader, at, "authHeader") ?? "";
-  const prefix = optional(text, entry.authPrefix, at, "authPrefix");
-  const auth = Object.freeze(prefix ? { type, header, prefix } : { type, header });
-  const passthroughModels = optional(flag, entry.passthroughModels, at, "passthroughModels") ?? false;
-  const urls = readEndpoints(entry, at, settings.publicQueryParams);
-  const { endpoints } = urls;
-
-  const provider: { -readonly [K in keyof ManifestProvider]?: unknown } = alias
-    ? { id, alias, format, executor, auth, endpoints, capabilities: null, passthroughModels }
-    : { id, format, executor, auth, endpoints, capabilities: null, passthroughModels };
-  if (entry.defaultContextLength !== null)
-    provider.defaultContextLength = count(entry.defaultContextLength, at, "defaultContextLength");
-  if (entry.timeoutMs !== null) provider.timeoutMs = count(entry.timeoutMs, at, "timeoutMs");
-  if (entry.modelIdPrefix !== null) provider.modelIdPrefix = text(entry.modelIdPrefix, at, "modelIdPrefix");
-  if (entry.acceptedModelIdPrefixes !== null)
-    provider.acceptedModelIdPrefixes = texts(entry.acceptedModelIdPrefixes, at, "acceptedModelIdPrefixes");
-  if (entry.unsupportedParams !== null)
-    provider.unsupportedParams = texts(entry.unsupportedParams, at, "unsupportedParams");
-  const modelCaveats: string[] = [];
-  provider.models = readModels(entry.models, at, modelCaveats);
-
+  const { id, alias, executor, auth, endpoints, passthroughModels } = provider;
+  const facts: Facts = {
+    id,
+    alias,
+    executor,
+    auth,
+    endpoints,
+    passthroughModels,
+    withheld,
+    urls,
+    hidden,
+    settings,
+  };
   // The host's rules are typed against a valid entry, so they never see a broken one.
-  const askHost =
+  const asksHost =
     settings.rules.length > 0 && at.issues.slice(firstIssue).every((issue) => issue.severity === "warning");
-  const facts: Facts = { entry, id, alias, executor, auth, urls, modelCaveats, settings };
-  const sidecar = eligibilityOf(facts, askHost ? hostReasons(source, settings.rules, at) : undefined);
-  provider.sidecar = sidecar;
-  provider.capabilities = tagsOf(facts, sidecar.eligible);
-  return Object.freeze(provider) as ManifestProvider;
+  const sidecar = eligibilityOf(facts, asksHost ? hostReasons(entry, settings.rules, at) : []);
+  draft.sidecar = sidecar;
+  draft.capabilities = tagsOf(facts, sidecar.eligible);
+  Object.freeze(auth);
+  Object.freeze(endpoints);
+  return Object.freeze(provider);
 }
 
 function hostReasons(entry: object, rules: Settings["rules"], at: Cursor): string[] {
@@ -68,10 +65,9 @@ function hostReasons(entry: object, rules: Settings["rules"], at: Cursor): strin
       if (!reason) return [];
       if (typeof reason === "string") return reason;
     } catch {
-      // Reported below without its message, which may quote the entry.
+      // The failure is reported below without its message, which may quote the entry.
     }
-    return (
-      report(at, undefined, "rule-failed", `options.sidecar.rules[${index}] gave no string, or threw`) ?? []
-    );
+    report(at, undefined, "rule-failed", `options.sidecar.rules[${index}] gave no string, or threw`);
+    return [];
   });
 }

@@ -1,106 +1,87 @@
-import type { EndpointFacts } from "./endpoints.js";
-import type { Raw } from "./fields.js";
+import type { UrlFindings } from "./endpoints.js";
+import { ENTRY, type Field, MODEL } from "./fields.js";
 import type { CapabilityTag, ManifestProvider, SidecarEligibility } from "./manifest-types.js";
 import type { Settings } from "./options.js";
-import type { RegistryEntry } from "./registry-types.js";
 
 /** What the rules see of one provider. */
-export interface Facts {
-  readonly entry: Raw<RegistryEntry>;
-  readonly id: string;
+export interface Facts
+  extends Pick<ManifestProvider, "id" | "executor" | "auth" | "endpoints" | "passthroughModels"> {
   readonly alias: string | undefined;
-  readonly executor: string;
-  readonly auth: ManifestProvider["auth"];
-  readonly urls: EndpointFacts;
-  readonly modelCaveats: readonly string[];
+  /** The names of the unpublished fields that the entry or its models use. */
+  readonly withheld: readonly string[];
+  readonly urls: UrlFindings;
+  /** The published fields from which one of the entry's keys was removed. */
+  readonly hidden: readonly Field[];
   readonly settings: Settings;
 }
 
 const usesApiKey = ({ auth }: Facts) => auth.type === "apikey" || auth.type === "optional";
 
-const isNamedIn = (names: ReadonlySet<string>, { id, alias }: Facts) =>
-  names.size > 0 && (names.has(id) || (alias !== undefined && names.has(alias)));
+const isRequestUrl = (field: Field) => field.url === "whole" || field.url === "piece";
 
-/** In code unit order, which is the order of the published tags. */
+const isNamedIn = (names: ReadonlySet<string>, { id, alias }: Facts) =>
+  names.has(id) || (alias !== undefined && names.has(alias));
+
+/** The rows are in code unit order, which is the order of the published tags. */
 const TAGS: readonly { tag: CapabilityTag; when(facts: Facts, eligible: boolean): unknown }[] = [
   { tag: "apikey", when: usesApiKey },
-  { tag: "custom-executor", when: (p) => p.executor !== "default" },
-  { tag: "free-tier", when: (p) => isNamedIn(p.settings.freeTier, p) },
-  { tag: "oauth", when: (p) => p.auth.type === "oauth" || p.entry.oauth },
-  { tag: "passthrough-models", when: (p) => p.entry.passthroughModels },
-  { tag: "responses", when: (p) => p.urls.endpoints.responsesBaseUrl },
+  { tag: "custom-executor", when: (facts) => facts.executor !== "default" },
+  { tag: "free-tier", when: (facts) => isNamedIn(facts.settings.freeTier, facts) },
+  { tag: "oauth", when: (facts) => facts.auth.type === "oauth" || facts.withheld.includes("oauth") },
+  { tag: "passthrough-models", when: (facts) => facts.passthroughModels },
+  { tag: "responses", when: (facts) => facts.endpoints.responsesBaseUrl },
   { tag: "sidecar-candidate", when: (_, eligible) => eligible },
-  { tag: "usage-fetch", when: (p) => isNamedIn(p.settings.fetchers, p) },
-  { tag: "usage-supported", when: (p) => p.settings.supported.has(p.id) },
+  { tag: "usage-fetch", when: (facts) => isNamedIn(facts.settings.fetchers, facts) },
+  { tag: "usage-supported", when: (facts) => facts.settings.supported.has(facts.id) },
 ];
 
-/** In published order. Readers match these strings, so they never change. */
+/** The rows are in published order. Readers match these strings, so they never change. */
 const REASONS: readonly ((facts: Facts) => string | false)[] = [
-  (p) => !p.settings.executors.has(p.executor) && `custom executor: ${p.executor}`,
-  (p) => !usesApiKey(p) && p.auth.type !== "none" && `auth type requires TS handling: ${p.auth.type}`,
-  ({ urls: { endpoints: e } }) =>
-    !(e.baseUrl || e.baseUrls || e.responsesBaseUrl) && "no static upstream endpoint",
-  (p) => !!p.entry.urlBuilder && "dynamic URL builder",
-  (p) => !!p.entry.oauth && "oauth metadata",
-  (p) => !!p.entry.poolConfig && "session pool config",
-  (p) => /^cookie$/i.test(p.auth.header.trim()) && "session cookie auth",
-  (p) => p.urls.templated && "templated endpoint",
-  (p) => p.urls.nonHttp && "non-HTTP endpoint",
-  (p) => p.urls.redacted && "redacted endpoint",
+  ({ executor, settings }) => !settings.executors.has(executor) && `custom executor: ${executor}`,
+  (facts) =>
+    !usesApiKey(facts) && facts.auth.type !== "none" && `auth type requires TS handling: ${facts.auth.type}`,
+  ({ endpoints }) =>
+    !(endpoints.baseUrl || endpoints.baseUrls || endpoints.responsesBaseUrl) && "no static upstream endpoint",
+  ({ withheld }) => withheld.includes("urlBuilder") && "dynamic URL builder",
+  ({ withheld }) => withheld.includes("oauth") && "oauth metadata",
+  ({ withheld }) => withheld.includes("poolConfig") && "session pool config",
+  ({ auth }) => /^\s*cookie\s*$/i.test(auth.header) && "session cookie auth",
+  ({ urls }) => urls.templated && "templated endpoint",
+  ({ urls }) => urls.nonHttp && "non-HTTP endpoint",
+  ({ urls, hidden }) => (urls.redacted || hidden.some(isRequestUrl)) && "redacted endpoint",
+  ({ hidden }) => hidden.some((field) => !field.url) && "redacted field",
 ];
 
-const MODEL_CAVEATS = ["strip", "interleavedField", "supportedThinkingEfforts"];
+const CAVEATS = /* @__PURE__ */ caveatNames();
 
-/** `false`, `{}` and `[]` change no request, so they are no caveat. */
-export const shapesRequests = (value: unknown): boolean =>
-  !!value && !((value.constructor === Object || Array.isArray(value)) && Object.keys(value).length === 0);
-
-function caveatsOf({ entry, modelCaveats }: Facts): string[] {
-  const caveats: string[] = [];
-  if (shapesRequests(entry.headers)) caveats.push("headers");
-  if (shapesRequests(entry.extraHeaders)) caveats.push("extraHeaders");
-  if (shapesRequests(entry.requestDefaults)) caveats.push("requestDefaults");
-  if (entry.forceStream) caveats.push("forceStream");
-  if (entry.anonymousApiKey) caveats.push("anonymousApiKey");
-  if (entry.requiresPlainStringContent) caveats.push("requiresPlainStringContent");
-  if (entry.toolNameMaxLength) caveats.push("toolNameMaxLength");
-  if (modelCaveats.length > 0) caveats.push(...MODEL_CAVEATS.filter((field) => modelCaveats.includes(field)));
-  return caveats;
+function caveatNames(): string[] {
+  return [...ENTRY.fields, ...MODEL.fields].filter((field) => field.caveat).map((field) => field.name);
 }
 
+/** Most providers get this verdict, so they share it. */
 const PLAINLY_ELIGIBLE: SidecarEligibility = /* @__PURE__ */ Object.freeze({
   eligible: true,
   reasons: /* @__PURE__ */ Object.freeze([]),
 });
 
-export function eligibilityOf(facts: Facts, fromHost: readonly string[] | undefined): SidecarEligibility {
-  const found: string[] = [];
+export function eligibilityOf(facts: Facts, fromHost: readonly string[]): SidecarEligibility {
+  const reasons: string[] = [];
   for (const rule of REASONS) {
     const reason = rule(facts);
-    if (reason) found.push(reason);
+    if (reason) reasons.push(reason);
   }
-  const caveats = caveatsOf(facts);
-  if (found.length === 0 && caveats.length === 0 && !fromHost?.length) return PLAINLY_ELIGIBLE;
-  const reasons = Object.freeze(fromHost ? [...new Set([...found, ...fromHost])] : found);
+  for (const reason of fromHost) if (!reasons.includes(reason)) reasons.push(reason);
   const eligible = reasons.length === 0;
+  if (eligible && facts.withheld.length === 0) return PLAINLY_ELIGIBLE;
+  Object.freeze(reasons);
+  const caveats = facts.withheld.length > 0 ? CAVEATS.filter((name) => facts.withheld.includes(name)) : [];
   return Object.freeze(
     caveats.length > 0 ? { eligible, reasons, caveats: Object.freeze(caveats) } : { eligible, reasons },
   );
 }
 
-/** Providers with the same tags share one frozen list. */
 export function tagsOf(facts: Facts, eligible: boolean): readonly CapabilityTag[] {
-  let bits = 0;
-  let bit = 1;
-  for (const rule of TAGS) {
-    if (rule.when(facts, eligible)) bits |= bit;
-    bit <<= 1;
-  }
-  const { tagLists } = facts.settings;
-  let tags = tagLists.get(bits);
-  if (!tags) {
-    tags = Object.freeze(TAGS.filter((_, index) => bits & (1 << index)).map((rule) => rule.tag));
-    tagLists.set(bits, tags);
-  }
-  return tags;
+  const tags: CapabilityTag[] = [];
+  for (const row of TAGS) if (row.when(facts, eligible)) tags.push(row.tag);
+  return Object.freeze(tags);
 }

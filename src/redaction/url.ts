@@ -1,16 +1,19 @@
 const SCHEME = /^\s*(?:[a-z][a-z\d+.-]*:)?\/{2,}/i;
 const HOST_AND_PORT = /^(?:\[[^\]]*\]|[^:]*)(?::\d+)?$/;
+// Parameters begin at a "?", or where a path holds "&name=" or ";name=".
+const FIRST_PARAMETER = /\?|^&|&(?=[^&=/]*=)|;(?=[^&;=/?]*=)/;
 // Some servers split on ";", and a suffix joined to a URL that has a query leaves a second "?".
 const PARAMETER_BREAK = /([&?]|;(?=[^&;?=]*=))/;
 
 /**
- * Removes user-info, the fragment and every query parameter not in `keep`. It works on the text, so
+ * Removes user-info, the fragment and every parameter not in `keep`. It works on the text, so
  * it also covers paths, suffixes and templates, and returns a URL with nothing to lose as written.
  */
 export function redactUrl(url: string, keep: ReadonlySet<string>): string {
-  if (!/[@?#&]/.test(url)) return url;
-  const [located = ""] = dropUserInfo(url).split("#", 1);
-  const start = located.search(/\?|^&|&(?=[^&=/]*=)/);
+  if (!/[@?#&;]/.test(url)) return url;
+  const withoutUser = url.includes("@") ? dropUserInfo(url) : url;
+  const [located = ""] = withoutUser.split("#", 1);
+  const start = located.search(FIRST_PARAMETER);
   if (start < 0) return located;
 
   const parts = located.slice(start + 1).split(PARAMETER_BREAK);
@@ -29,7 +32,7 @@ function dropUserInfo(url: string): string {
   const [authority = ""] = rest.split(/[/?#]/, 1);
   const host = authority.slice(authority.lastIndexOf("@") + 1);
 
-  // A host with no dot, ahead of an "@" and one that has a dot, is really part of a password.
+  // In "https://abc/def@api.example", "abc" has no dot and a real host follows, so it is part of a password.
   const isHost =
     HOST_AND_PORT.test(host) &&
     (/\.|^localhost/.test(host) || !/[^/]@[\w-]+\.[a-z]/i.test(rest.slice(authority.length)));

@@ -1,5 +1,5 @@
 import { PluginKitError } from "../core/error.js";
-import { upstreamModelId } from "../manifest/lookup.js";
+import { upstreamModelId } from "../manifest/catalog.js";
 import type { Manifest, ManifestProvider } from "../manifest/manifest-types.js";
 import { authMismatch, exportProviders, type SidecarExport } from "./export.js";
 import { BEARER } from "./upstream.js";

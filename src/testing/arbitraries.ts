@@ -26,7 +26,7 @@ const mostly = <T>(usual: T, ...others: T[]) =>
 /** A URL or a piece of one, now and then with a secret in each place that must be removed. */
 const url = (...starts: [string, ...string[]]) =>
   fc
-    .tuple(mostly(...starts), secret(), mostly("", "@", "?key=", "?beta=true&sig=", "?", "#"))
+    .tuple(mostly(...starts), secret(), mostly("", "@", "?key=", "?beta=true&sig=", "?", "#", ";key="))
     .map(([start, value, place]) => {
       if (place === "@") return start.replace("://", `://user:${value}@`);
       return place === "" ? start : start + place + value;
@@ -67,14 +67,33 @@ const model = () =>
     { requiredKeys: ["id"] },
   );
 
+/** What a host adds to generated entries. */
+export interface RegistryArbitraryOptions<Extra> {
+  /** An arbitrary for each of the host's own fields. One with the name of a built-in field replaces it. */
+  readonly extraFields?: { readonly [Name in keyof Extra]: fc.Arbitrary<Extra[Name]> };
+}
+
 /**
  * Valid registry entries, eligible and not, with awkward names and with secrets in excluded fields,
  * unknown fields and URLs. Every secret starts with `SECRET-`.
+ *
+ * @example
+ * ```ts
+ * import fc from "fast-check";
+ * import { sidecarEligibility } from "provider-plugin-kit";
+ * import { registryEntryArbitrary } from "provider-plugin-kit/arbitraries";
+ *
+ * fc.assert(
+ *   fc.property(registryEntryArbitrary(), (entry) => !(entry.oauth && sidecarEligibility(entry).eligible)),
+ * );
+ * ```
  */
-export function registryEntryArbitrary(): fc.Arbitrary<RegistryEntry> {
+export function registryEntryArbitrary<Extra extends object = object>(
+  options?: RegistryArbitraryOptions<Extra>,
+): fc.Arbitrary<RegistryEntry & Extra> {
   const rarely = <T>(value: fc.Arbitrary<T>) =>
     fc.oneof({ weight: 4, arbitrary: fc.constant(undefined) }, { weight: 1, arbitrary: value });
-  return fc.record(
+  const entry: fc.Arbitrary<RegistryEntry> = fc.record(
     {
       id: name(),
       format: mostly("openai", "claude", "openai-responses", "gemini"),
@@ -109,22 +128,44 @@ export function registryEntryArbitrary(): fc.Arbitrary<RegistryEntry> {
     },
     { requiredKeys: ["id", "format", "executor", "authType", "authHeader", "baseUrl"] },
   );
+  if (!options?.extraFields) return entry as fc.Arbitrary<RegistryEntry & Extra>;
+  const extra = fc.record<Extra>(options.extraFields) as fc.Arbitrary<Extra>;
+  return fc.tuple(entry, extra).map(([builtIn, own]) => ({ ...builtIn, ...own }));
 }
 
-/** Valid registries, keyed by id, of entries from {@link registryEntryArbitrary}. No two names clash. */
-export function registryArbitrary(): fc.Arbitrary<Record<string, RegistryEntry>> {
+/** An alias that is already some provider's name becomes the entry's own id. */
+function withoutClashes<Entry extends RegistryEntry>(entries: Entry[]): Record<string, Entry> {
+  const taken = new Set(entries.map((entry) => entry.id));
+  const distinct = entries.map((entry) => {
+    if (!entry.alias) return entry;
+    if (taken.has(entry.alias)) return { ...entry, alias: entry.id };
+    taken.add(entry.alias);
+    return entry;
+  });
+  return Object.fromEntries(distinct.map((entry) => [entry.id, entry]));
+}
+
+/**
+ * Valid registries, keyed by id, of entries from {@link registryEntryArbitrary}. No two names clash.
+ *
+ * @example
+ * ```ts
+ * import fc from "fast-check";
+ * import { buildManifest } from "provider-plugin-kit";
+ * import { registryArbitrary } from "provider-plugin-kit/arbitraries";
+ *
+ * const registries = registryArbitrary({ extraFields: { billingCode: fc.constant("SECRET-billing") } });
+ * fc.assert(
+ *   fc.property(registries, (registry) => !JSON.stringify(buildManifest(registry)).includes("SECRET-")),
+ * );
+ * ```
+ */
+export function registryArbitrary<Extra extends object = object>(
+  options?: RegistryArbitraryOptions<Extra>,
+): fc.Arbitrary<Record<string, RegistryEntry & Extra>> {
   return fc
-    .uniqueArray(registryEntryArbitrary(), { selector: (entry) => entry.id, maxLength: 8 })
-    .map((entries) => {
-      const taken = new Set(entries.map((entry) => entry.id));
-      const isFree = (alias: string) => taken.size < taken.add(alias).size;
-      return Object.fromEntries(
-        entries.map((entry) => [
-          entry.id,
-          !entry.alias || isFree(entry.alias) ? entry : { ...entry, alias: entry.id },
-        ]),
-      );
-    });
+    .uniqueArray(registryEntryArbitrary(options), { selector: (entry) => entry.id, maxLength: 8 })
+    .map(withoutClashes);
 }
 
 /**

@@ -1,77 +1,68 @@
 import { type Cursor, isObject, type Key, newCursor, report } from "../core/checks.js";
 import { type Issue, isPluginKitError } from "../core/error.js";
-import { MAX_DEPTH } from "../core/json.js";
+import { MAX_DEPTH, parseJson } from "../core/json.js";
 import { readRegistry } from "../manifest/build.js";
 import type { Manifest } from "../manifest/manifest-types.js";
 import { readOptions } from "../manifest/options.js";
 import { parseManifest } from "../manifest/parse.js";
 import type { ManifestOptions } from "../manifest/registry-types.js";
-import { eachString, isSecretName } from "../redaction/secrets.js";
 import { redactUrl } from "../redaction/url.js";
+import { finder, keysOfRegistry, privateTextTest } from "./private-text.js";
 
-/** Shorter text turns up in a manifest by chance. */
-const MIN_SECRET = 6;
+const LEAK = "holds text from a private part of the registry";
 
-/** Visits each key and string with `at` set to its place, and reports what JSON would change. */
-function walk(value: unknown, at: Cursor, visit: (text: string) => void): void {
-  if (typeof value === "string") visit(value);
-  else if (at.path.length > MAX_DEPTH) return;
-  else if (Array.isArray(value) || (isObject(value) && !value.toJSON && !(Symbol.iterator in value))) {
-    const entries: Iterable<[Key, unknown]> = Array.isArray(value) ? value.entries() : Object.entries(value);
-    for (const [key, inner] of entries) {
-      const before = at.issues.length;
-      if (typeof key === "string") visit(key);
+const isJsonObject = (value: unknown): value is Record<string, unknown> =>
+  isObject(value) && !value.toJSON && !(Symbol.iterator in value);
+
+/** Reports each value that JSON would change, and each key or string for which `isLeak` is true. */
+function walk(value: unknown, at: Cursor, isLeak: (text: string) => boolean): void {
+  if (typeof value === "string") {
+    if (isLeak(value)) report(at, undefined, "leak", LEAK);
+  } else if (Array.isArray(value)) {
+    for (let index = 0; index < value.length; index++) walkInto(index, value[index], at, isLeak);
+  } else if (isJsonObject(value)) {
+    for (const key in value) {
       // A key that is itself a secret must not become part of a path.
-      if (at.issues.length > before) continue;
-      at.path.push(key);
-      walk(inner, at, visit);
-      at.path.pop();
+      if (isLeak(key)) report(at, undefined, "leak", LEAK);
+      else walkInto(key, value[key], at, isLeak);
     }
   } else if (value !== null && typeof value !== "boolean" && !Number.isFinite(value)) {
     report(at, undefined, "not-json", "does not survive a JSON round trip");
   }
 }
 
-/** Makes a test for "holds one of these", whose cost does not grow with their number. */
-function finder(needles: Iterable<string>): (text: string) => string[] {
-  const lengths = new Map<string, Set<number>>();
-  const all = new Set(needles);
-  for (const needle of all) {
-    const start = needle.slice(0, MIN_SECRET);
-    if (start.length === MIN_SECRET) lengths.set(start, (lengths.get(start) ?? new Set()).add(needle.length));
-  }
-  return (text) => {
-    const found: string[] = [];
-    for (let index = 0; index + MIN_SECRET <= text.length; index++) {
-      for (const length of lengths.get(text.slice(index, index + MIN_SECRET)) ?? []) {
-        if (all.has(text.slice(index, index + length))) found.push(text.slice(index, index + length));
-      }
-    }
-    return found;
-  };
+function walkInto(key: Key, value: unknown, at: Cursor, isLeak: (text: string) => boolean): void {
+  if (at.path.length > MAX_DEPTH) return;
+  at.path.push(key);
+  walk(value, at, isLeak);
+  at.path.pop();
 }
 
-/**
- * The registry's text that must not be published: whatever a correct manifest leaves out, and what
- * is named as a credential even if a public field repeats it.
- */
-function secretsOf(registry: unknown, options: unknown): Set<string> {
-  const named = new Set<string>();
-  const unpublished = new Set<string>();
-  eachString(Object.values(registry ?? {}), (text, isNamed) => {
-    if (isNamed) named.add(text.replace(/^(?:bearer|basic) /i, ""));
-    unpublished.add(text);
-    if (!/[@?#]/.test(text)) return;
-    for (const part of text.split(/[/:@?#&]/)) {
-      const [key = "", value = key] = part.split("=");
-      (part.includes("=") && isSecretName(key) ? named : unpublished).add(value);
+/** Adds every key and string in some JSON to `texts`. */
+function addTexts(json: unknown, texts: Set<string>): void {
+  if (typeof json === "string") texts.add(json);
+  else if (Array.isArray(json)) for (const item of json) addTexts(item, texts);
+  else if (isObject(json)) {
+    for (const key in json) {
+      texts.add(key);
+      addTexts(json[key], texts);
     }
-  });
-  const find = finder(unpublished);
-  walk(readRegistry(registry, options, newCursor()), newCursor(), (text) => {
-    for (const published of find(text)) unpublished.delete(published);
-  });
-  return new Set([...named, ...unpublished]);
+  }
+}
+
+/** Makes a test for text that leaks something from the registry. */
+function leakTest(registry: unknown, options: unknown, keep: ReadonlySet<string>): (text: string) => boolean {
+  const published = new Set<string>();
+  addTexts(readRegistry(registry, options, newCursor()), published);
+  const findKeys = finder(keysOfRegistry(registry, keep));
+  const withKeys = new Set([...published].filter((text) => findKeys(text).length > 0));
+  // A correct manifest has only published text, so the slower search is usually never prepared.
+  let holdsPrivateText: ((text: string) => boolean) | undefined;
+  return (text) => {
+    if (published.has(text)) return withKeys.has(text);
+    holdsPrivateText ??= privateTextTest(registry, published);
+    return findKeys(text).length > 0 || holdsPrivateText(text);
+  };
 }
 
 function checkOrder({ providers }: Manifest, keep: ReadonlySet<string>, issues: Issue[]): void {
@@ -86,12 +77,9 @@ function checkOrder({ providers }: Manifest, keep: ReadonlySet<string>, issues: 
     if (new Set(models.map(({ id }) => id)).size < models.length) {
       report(at, "models", "duplicate-model", "repeats a model id");
     }
-    if (
-      Object.values(endpoints)
-        .flat()
-        .some((url) => typeof url === "string" && redactUrl(url, keep) !== url)
-    ) {
-      report(at, "endpoints", "leak", "a URL has user-info, a fragment or a private query parameter");
+    const urls = Object.values(endpoints).flat();
+    if (urls.some((url) => typeof url === "string" && redactUrl(url, keep) !== url)) {
+      report(at, "endpoints", "leak", "a URL has user-info, a fragment or a private parameter");
     }
   });
 }
@@ -100,6 +88,15 @@ function checkOrder({ providers }: Manifest, keep: ReadonlySet<string>, issues: 
  * Lists the ways in which a manifest breaks the invariants of `buildManifest`: its shape, JSON
  * safety, order, and agreement of tags with eligibility. Given the `registry`, it also searches for
  * that registry's secrets of six characters or more. Pass the `options` that the manifest was built with.
+ *
+ * @example
+ * ```ts
+ * import { buildManifest, type RegistryEntry } from "provider-plugin-kit";
+ * import { checkManifest } from "provider-plugin-kit/testing";
+ *
+ * declare const registry: Record<string, RegistryEntry>;
+ * const issues = checkManifest(buildManifest(registry), registry); // Empty when all is well
+ * ```
  */
 export function checkManifest(
   manifest: unknown,
@@ -107,19 +104,17 @@ export function checkManifest(
   options?: ManifestOptions<never>,
 ): Issue[] {
   const at = newCursor();
-  let isWalkable = true;
+  const keep = readOptions(options, at).publicQueryParams;
   try {
-    checkOrder(parseManifest(manifest), readOptions(options, at).publicQueryParams, at.issues);
+    checkOrder(parseManifest(manifest), keep, at.issues);
   } catch (error) {
     if (!isPluginKitError(error)) throw error;
     for (const issue of error.issues) at.issues.push(issue);
-    isWalkable = !error.issues.some(({ code }) => code === "invalid-json");
+    // The value may be circular, so it is not safe to walk.
+    if (error.issues.some(({ code }) => code === "invalid-json")) return at.issues;
   }
-  if (!isWalkable) return at.issues;
-  const find = finder(registry === undefined ? [] : secretsOf(registry, options));
-  walk(manifest, at, (text) => {
-    if (find(text).length > 0)
-      report(at, undefined, "leak", "holds text from a private part of the registry");
-  });
+  // A manifest that is given as text is searched field by field too.
+  const value = typeof manifest === "string" ? parseJson(manifest, Number.POSITIVE_INFINITY, at) : manifest;
+  walk(value, at, registry === undefined ? () => false : leakTest(registry, options, keep));
   return at.issues;
 }

@@ -78,6 +78,19 @@ describe("what is copied", () => {
     expect(sidecarEligibility(hidden).reasons).toEqual(["oauth metadata"]);
   });
 
+  test("an entry and a model may inherit their fields", () => {
+    const inheriting = Object.create(entry({ models: [Object.create({ id: "m", contextLength: 8 })] }));
+    expect(buildManifest([inheriting]).providers[0]).toEqual(
+      published({ models: [{ id: "m", contextLength: 8 }] }),
+    );
+  });
+
+  test("fields that the builder computes cannot be set from the registry", () => {
+    expect(
+      published({ auth: { key: "k" }, endpoints: { a: 1 }, capabilities: ["x"], sidecar: {} }),
+    ).toStrictEqual(published());
+  });
+
   test("providers sort by code unit, not by locale", () => {
     const ids = ["Zed", "chutes", "cz", "hf", "ibm", "jina", "yi", "účet"];
     const { providers } = buildManifest(ids.toReversed().map((id) => entry({ id })));
@@ -102,6 +115,9 @@ describe("URLs", () => {
     ["https://host/v1?beta=true?key=secret", "https://host/v1?beta=true"],
     ["https://host/v1?secret", "https://host/v1"],
     ["https://host/v1&key=secret", "https://host/v1"],
+    ["https://host/v1;key=secret", "https://host/v1"],
+    ["https://host/v1;jsessionid=secret/secret?beta=true", "https://host/v1;beta=true"],
+    ["https://host/v1;version=2;key=secret", "https://host/v1;version=2"],
     ["https://u:p@secret@host/run/@cf/m", "https://host/run/@cf/m"],
     ["https://user:secret/secret@host/v1", "https://host/v1"],
     ["https://user:secret#secret@host/v1", "https://"],
@@ -127,6 +143,7 @@ describe("URLs", () => {
     "HTTPS://Host:443/a/../v1",
     "https://host",
     "https://host/v1?",
+    "https://host/a;b/v1",
     "https://host/run/@cf/m@2024?filter=a=b&version=%41",
     "http://[::1]:8080/v1",
     "https://münchen.test/v1",
@@ -148,6 +165,48 @@ describe("URLs", () => {
     expect(published({ urlSuffix: "?region=eu" }, { publicQueryParams: ["region"] }).sidecar.eligible).toBe(
       true,
     );
+  });
+});
+
+describe("the chat URL", () => {
+  const warnings = (fields) => checkRegistry({ acme: entry(fields) });
+
+  test.each([
+    ["https://a.test/v1/", "/chat/completions"],
+    ["https://a.test/", "/v1/chat/completions"],
+    ["https://a.test/v1/chat/completions", "/chat/completions"],
+    ["https://a.test/v1/chat/completions", "/v1/chat/completions"],
+    ["https://a.test/v1/chat/completions/", "chat/completions"],
+    ["https://a.test/api/v1", "/v1/chat/completions"],
+    ["https://a.test/v1/", "v1/chat/completions"],
+    ["https://a.test/v1/chat", "/chat/completions"],
+  ])("%s with %s is doubled", (baseUrl, piece) => {
+    const warning = { severity: "warning", code: "doubled-path", path: "acme.baseUrl" };
+    expect(warnings({ baseUrl, chatPath: piece })).toMatchObject([warning]);
+    expect(warnings({ baseUrl, urlSuffix: piece })).toMatchObject([warning]);
+  });
+
+  test.each([
+    ["openai", "https://a.test/compatible-mode/v1", "/chat/completions"],
+    ["openai", "https://a.test", "/chat/completions"],
+    ["claude", "https://a.test/anthropic/v1", "/messages"],
+    ["openai-responses", "https://a.test/v1/chat/completions", "/responses"],
+  ])("a %s URL of %s is told to add %s", (format, baseUrl, operation) => {
+    const message = expect.stringContaining(`does not end in ${operation}; add`);
+    expect(warnings({ format, baseUrl })).toMatchObject([
+      { severity: "warning", code: "incomplete-url", message },
+    ]);
+  });
+
+  test.each([
+    { baseUrl: "https://a.test/v1" },
+    { baseUrl: "https://a.test/v1/", chatPath: "chat/completions" },
+    { baseUrl: "https://a.test/v1", chatPath: "/v1beta/chat/completions", urlSuffix: "?beta=true" },
+    { baseUrl: "https://chat", chatPath: "/chat/completions" },
+    { baseUrl: "https://a.test/rpc", executor: "native" },
+    { baseUrl: "https://a.test/v1beta/models", format: "gemini" },
+  ])("%j needs no warning", (fields) => {
+    expect(warnings(fields)).toEqual([]);
   });
 });
 

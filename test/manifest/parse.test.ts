@@ -3,6 +3,7 @@ import fc from "fast-check";
 import { buildManifest, parseManifest } from "provider-plugin-kit";
 import { registryArbitrary } from "provider-plugin-kit/arbitraries";
 import { expect, test } from "vitest";
+import { ENTRY, MODEL } from "../../src/manifest/fields.js";
 import schema from "../../src/manifest/manifest.schema.json";
 import { entry, isDeepFrozen, thrown } from "../support/entries.js";
 
@@ -98,4 +99,16 @@ test("the JSON Schema and parseManifest agree on shape", () => {
   });
   fc.assert(property, { numRuns: 40 });
   expect(verdicts.size).toBe(2);
+});
+
+test("the JSON Schema lists the fields of the tables, in their order", () => {
+  const { provider, model } = schema.$defs;
+  const inTable = ({ fields }, under) =>
+    fields
+      .filter((field) => (field.read || field.computed) && field.under === under)
+      .map((field) => field.as);
+  expect(Object.keys(provider.properties)).toEqual(inTable(ENTRY));
+  expect(Object.keys(provider.properties.auth.properties)).toEqual(inTable(ENTRY, "auth"));
+  expect(Object.keys(provider.properties.endpoints.properties)).toEqual(inTable(ENTRY, "endpoints"));
+  expect(Object.keys(model.properties)).toEqual(inTable(MODEL));
 });

@@ -30,3 +30,24 @@ export const isDeepFrozen = (value) =>
   typeof value !== "object" ||
   value === null ||
   (Object.isFrozen(value) && Object.values(value).every(isDeepFrozen));
+
+/** A copy of a manifest with OmniRoute's label, and without the fields that its builder leaves out. */
+export function inOmniRoutesForm({ providers }) {
+  const omitted = [
+    "modelIdPrefix",
+    "acceptedModelIdPrefixes",
+    "urlSuffix",
+    "messagesUrl",
+    "caveats",
+    "aliases",
+  ];
+  const text = JSON.stringify(providers, (key, value) => (omitted.includes(key) ? undefined : value));
+  return { schemaVersion: 1, generatedFrom: "open-sse/config/providers", providers: JSON.parse(text) };
+}
+
+/** A chat request with only the fields that every sidecar passes on, and `fields` laid over it. */
+export const chat = (model, fields = {}) => ({
+  model,
+  messages: [{ role: "user", content: "Hi" }],
+  ...fields,
+});

@@ -1,64 +1,10 @@
-import { authError, buildManifest } from "provider-plugin-kit";
+import { authError } from "provider-plugin-kit";
 import { memoryStore } from "provider-plugin-kit/host";
 import { apiKeyProvider, authorizationCodeProvider, deviceCodeProvider } from "provider-plugin-kit/providers";
-import { checkAuthProvider, checkCredentialStore, checkManifest } from "provider-plugin-kit/testing";
+import { checkAuthProvider, checkCredentialStore } from "provider-plugin-kit/testing";
 import { describe, expect, test } from "vitest";
-import { entry } from "../support/entries.js";
 
 const found = (issues) => issues.map(({ path, code }) => `${path}: ${code}`);
-
-describe("checkManifest", () => {
-  const registry = [
-    entry({
-      headers: { "x-partner": "partner-1234" },
-      oauth: { clientSecret: "shh-5678" },
-      modelsUrl: "https://a.test/m?sig=url-9012",
-      models: [{ id: "m" }],
-    }),
-    entry({ id: "b" }),
-  ];
-
-  test.each([
-    ["nothing", () => {}, []],
-    [
-      "an excluded field",
-      (p) => Object.assign(p, { headers: registry[0].headers }),
-      ["providers[0].headers.x-partner: leak"],
-    ],
-    [
-      "a secret inside a name",
-      (p) => Object.assign(p.models[0], { name: "M (shh-5678)" }),
-      ["providers[0].models[0].name: leak"],
-    ],
-    ["a secret as a key", (p) => Object.assign(p, { "url-9012": 1 }), ["providers[0]: leak"]],
-    [
-      "a password in a URL",
-      (p) => Object.assign(p.endpoints, { baseUrl: "https://u:p@a.test" }),
-      ["providers[0].endpoints: leak"],
-    ],
-    ["unsorted tags", (p) => p.capabilities.reverse(), ["providers[0].capabilities: unsorted"]],
-    ["unsorted providers", (p) => Object.assign(p, { id: "z" }), ["providers: unsorted"]],
-    ["a repeated model", (p) => p.models.push(p.models[0]), ["providers[0].models: duplicate-model"]],
-    [
-      "a wrong tag",
-      (p) => p.capabilities.push("sidecar-candidate"),
-      ["providers[0].capabilities: inconsistent"],
-    ],
-    ["a function", (p) => Object.assign(p, { urlBuilder() {} }), ["providers[0].urlBuilder: not-json"]],
-    ["a cycle", (p) => Object.assign(p, { self: p }), [": invalid-json"]],
-  ])("finds %s", (_, spoil, expected) => {
-    const manifest = JSON.parse(JSON.stringify(buildManifest(registry)));
-    spoil(manifest.providers[0]);
-    expect(found(checkManifest(manifest, registry))).toEqual(expected);
-  });
-
-  test("finds a key that the registry itself repeats in a public field", () => {
-    const careless = [entry({ anonymousApiKey: "anon-1234", baseUrl: "https://a.test/anon-1234/v1" })];
-    expect(found(checkManifest(buildManifest(careless), careless))).toEqual([
-      "providers[0].endpoints.baseUrl: leak",
-    ]);
-  });
-});
 
 describe("checkAuthProvider", () => {
   const oauth = { identifier: "acme", clientId: "id", tokenUrl: "https://acme.test/token" };
