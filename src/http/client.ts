@@ -1,3 +1,4 @@
+import { callable, checked, optional } from "../core/checks.js";
 import { backoff, withDeadline } from "../core/deadline.js";
 import { isPluginKitError, PluginKitError } from "../core/error.js";
 import { failureCode, httpUrl } from "../core/network.js";
@@ -18,6 +19,13 @@ export interface ManifestClientOptions {
   readonly maxBytes?: number | undefined;
   /** An earlier `snapshot()`. It is checked, and revalidated on first use; a corrupt one is reported and ignored. */
   readonly cached?: { readonly etag?: string | undefined; readonly manifest: unknown } | undefined;
+  /**
+   * Whether a valid new manifest may replace the current one. A refusal counts as a failed attempt. By
+   * default, a manifest with no providers may not replace one that has some.
+   */
+  readonly accept?:
+    | ((next: Manifest, current: Manifest | undefined) => boolean | Promise<boolean>)
+    | undefined;
   /** Told once of each failed attempt. */
   readonly onError?: ((error: PluginKitError) => void) | undefined;
 }
@@ -26,7 +34,7 @@ export interface ManifestClientOptions {
 export interface ManifestClient {
   /** The cached manifest while it is fresh, and the last good one while the host is down. It rejects only with none. */
   get(): Promise<Manifest>;
-  /** Asks now, whatever the cache and the backoff say. A failure rejects and keeps the cache. */
+  /** Asks now, whatever the cache, the backoff and `Retry-After` say. A failure rejects and keeps the cache. */
   refresh(): Promise<Manifest>;
   /** What to save, and pass as `cached` after a restart. */
   snapshot(): ManifestSnapshot | undefined;
@@ -36,15 +44,50 @@ const DEFAULT_MAX_AGE_MS = 60_000;
 /** With a manifest to serve, `get` waits no longer for a newer one. The request goes on without it. */
 const PATIENCE_MS = 1000;
 
+/** Throws unless `next` may replace `current`. */
+async function vet(next: Manifest, current: Manifest | undefined, accept: ManifestClientOptions["accept"]) {
+  const refuse = (cause: string) =>
+    new PluginKitError("invalid-manifest", `The new manifest was kept out: ${cause}`);
+  if (!accept) {
+    // A gateway that answers before its registry has loaded serves an empty manifest.
+    if (next.providers.length > 0 || !current?.providers.length) return;
+    throw refuse(`it has no providers, and the current one has ${current.providers.length}`);
+  }
+  let isAccepted: boolean;
+  try {
+    isAccepted = await accept(next, current);
+  } catch {
+    throw refuse("accept threw an error");
+  }
+  if (!isAccepted) throw refuse("accept refused it");
+}
+
 /**
- * Creates a client that keeps its last good manifest through any failure, and waits from 1 s to 60 s
- * between failed attempts. It starts no request or timer until it is called.
+ * Creates a client that keeps its last good manifest through any failure. It waits from 1 s to 60 s between
+ * failed attempts, or as long as `Retry-After` asks. It starts no request or timer until it is called.
  *
  * @throws `invalid-argument`
+ * @example
+ * ```ts
+ * import { createManifestClient } from "provider-plugin-kit/http";
+ *
+ * const client = createManifestClient({
+ *   url: "https://gateway.example/api/v1/provider-plugin-manifest",
+ *   onError: (error) => console.warn(error.message),
+ * });
+ * const { providers } = await client.get();
+ * ```
  */
 export function createManifestClient(options: ManifestClientOptions): ManifestClient {
   const url = httpUrl(options?.url, "url");
-  const { fetch = globalThis.fetch, now = Date.now, cached, onError } = options;
+  checked("invalid-argument", "options", (at) => {
+    for (const name of ["fetch", "now", "accept", "onError"] as const) {
+      optional(callable, options[name], at, name);
+    }
+  });
+  const { cached, accept, onError } = options;
+  const fetch = options.fetch ?? globalThis.fetch;
+  const now = options.now ?? Date.now;
   const timeoutMs = numberOption("timeoutMs", options.timeoutMs, 10_000, 1);
   const maxBytes = numberOption("maxBytes", options.maxBytes, 32 * 1024 * 1024, 1);
 
@@ -57,24 +100,25 @@ export function createManifestClient(options: ManifestClientOptions): ManifestCl
   let isSlow = false;
 
   function tell(cause: unknown): PluginKitError {
+    const known = isPluginKitError(cause) ? cause : undefined;
+    const message = `Could not fetch the manifest from ${url.origin}: ${failureCode(cause)}`;
     const error =
-      isPluginKitError(cause) && cause.code === "invalid-manifest"
-        ? cause
-        : new PluginKitError(
-            "fetch-failed",
-            `Could not fetch the manifest from ${url.origin}: ${failureCode(cause)}`,
-          );
+      known?.code === "invalid-manifest"
+        ? known
+        : new PluginKitError("fetch-failed", message, { retryAfterMs: known?.retryAfterMs });
     notify(() => onError?.(error));
     return error;
   }
 
   async function attempt(): Promise<Manifest> {
     try {
-      const { snapshot, headers } = await withDeadline("the request", timeoutMs, (limit) => {
+      const { snapshot, headers } = await withDeadline("the request", timeoutMs, async (limit) => {
         const signal = limit();
         const send = (extra: object) =>
           fetch(url.href, { headers: { accept: "application/json", ...extra }, signal });
-        return download(send, held, maxBytes, signal);
+        const reply = await download(send, held, maxBytes, signal, now);
+        if (reply.snapshot !== held) await vet(reply.snapshot.manifest, held?.manifest, accept);
+        return reply;
       });
       maxAge = maxAgeMs(headers) ?? (snapshot === held ? maxAge : DEFAULT_MAX_AGE_MS);
       const age = Math.max(0, Number(headers.get("age")) || 0) * 1000;
@@ -84,12 +128,11 @@ export function createManifestClient(options: ManifestClientOptions): ManifestCl
       return snapshot.manifest;
     } catch (cause) {
       const failures = (outage?.failures ?? 0) + 1;
-      quiet = {
-        from: now(),
-        until: Math.max(isQuiet() ? quiet.until : 0, now() + backoff(failures, 1000, 60_000, Math.random())),
-      };
-      outage = { error: tell(cause), failures };
-      throw outage.error;
+      const error = tell(cause);
+      const waitMs = Math.max(backoff(failures, 1000, 60_000, Math.random()), error.retryAfterMs ?? 0);
+      quiet = { from: now(), until: Math.max(isQuiet() ? quiet.until : 0, now() + waitMs) };
+      outage = { error, failures };
+      throw error;
     }
   }
 
@@ -116,7 +159,8 @@ export function createManifestClient(options: ManifestClientOptions): ManifestCl
     refresh,
     snapshot: () => held,
     async get() {
-      if (held && (isQuiet() || (running && (outage || isSlow)))) return held.manifest;
+      const isAnotherCallerWaiting = running && (outage || isSlow);
+      if (held && (isQuiet() || isAnotherCallerWaiting)) return held.manifest;
       if (outage && !running && isQuiet()) throw outage.error;
       if (!held) return refresh();
       await withDeadline("get", PATIENCE_MS, refresh).catch(() => {

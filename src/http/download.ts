@@ -1,5 +1,6 @@
 import { PluginKitError } from "../core/error.js";
 import { readBody } from "../core/network.js";
+import { retryAfterMs } from "../core/retry-after.js";
 import type { Manifest } from "../manifest/manifest-types.js";
 import { parseManifest } from "../manifest/parse.js";
 
@@ -15,6 +16,9 @@ export function toSnapshot(manifest: unknown, etag: unknown): ManifestSnapshot {
   return Object.freeze({ ...(isUsable && { etag }), manifest: parseManifest(manifest) });
 }
 
+/** A mistaken `Retry-After` must not silence the client for days. */
+const MAX_RETRY_AFTER_MS = 3_600_000;
+
 const opaque = (etag: string) => etag.replace(/^W\//, "");
 
 /** Asks for the manifest, conditionally when `held` has an ETag. */
@@ -23,18 +27,23 @@ export async function download(
   held: ManifestSnapshot | undefined,
   maxBytes: number,
   signal: AbortSignal,
+  now: () => number,
 ): Promise<{ snapshot: ManifestSnapshot; headers: Headers }> {
   let response = await send(held?.etag ? { "if-none-match": held.etag } : {});
   if (response.status === 304) {
     const { headers } = response;
-    if (held?.etag && opaque(headers.get("etag") ?? held.etag) === opaque(held.etag))
+    if (held?.etag && opaque(headers.get("etag") ?? held.etag) === opaque(held.etag)) {
       return { snapshot: held, headers };
-    // The 304 vouches for a body that we do not hold, so a cache on the way is confused.
+    }
+    // The 304 is about a body that we do not hold, so ask again, past any cache on the way.
     response = await send({ "cache-control": "no-cache" });
   }
   if (response.status !== 200) {
     response.body?.cancel().catch(() => {});
-    throw new PluginKitError("fetch-failed", `the reply was HTTP ${response.status}`);
+    const asked = retryAfterMs(response.headers, now());
+    throw new PluginKitError("fetch-failed", `the reply was HTTP ${response.status}`, {
+      retryAfterMs: asked && Math.min(asked, MAX_RETRY_AFTER_MS),
+    });
   }
   const text = new TextDecoder().decode(await readBody(response, maxBytes, signal));
   return { snapshot: toSnapshot(text, response.headers.get("etag")), headers: response.headers };

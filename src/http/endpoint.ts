@@ -1,4 +1,6 @@
 import { sha256, toBase64Url, toBytes } from "../core/bytes.js";
+import { isObject } from "../core/checks.js";
+import { PluginKitError } from "../core/error.js";
 import type { Manifest } from "../manifest/manifest-types.js";
 import { parseManifest } from "../manifest/parse.js";
 
@@ -39,36 +41,46 @@ async function represent(manifest: Manifest) {
   return { body, length: String(body.length), etag: `"${toBase64Url(await sha256(body))}"` };
 }
 
-function ifNoneMatch(headers: ManifestRequest["headers"] = {}): string {
-  if (typeof headers.get === "function") return headers.get("if-none-match") ?? "";
+function ifNoneMatch(headers: ManifestRequest["headers"]): string {
+  if (typeof headers?.get === "function") return headers.get("if-none-match") ?? "";
   const fields = headers as Record<string, unknown>;
   const values: unknown[] = [];
-  for (const name in fields)
-    if (name.length === 13 && name.toLowerCase() === "if-none-match") values.push(fields[name]);
+  for (const name in fields) if (name.toLowerCase() === "if-none-match") values.push(fields[name]);
   return values.join();
 }
 
 /** The weak comparison of RFC 9110, section 13.1.2. Our tags hold no comma, so a plain split finds them. */
 function matches(condition: string, etag: string): boolean {
-  if (condition === etag || condition.trim() === "*") return true;
+  if (condition.trim() === "*") return true;
   return condition.split(",").some((tag) => tag.trim().replace(/^W\//, "") === etag);
 }
 
 /**
  * Answers requests for a manifest, with a strong ETag and `Cache-Control: public, max-age=60`.
  *
- * A function is called on each request. The body and ETag are computed again only when it returns
- * another object, so build the manifest when the registry changes, and not in the function.
+ * A function is called on each request, and may be asynchronous. If it fails, the reply rejects with its
+ * error. The body and ETag are computed again only when it gives another object, so build the manifest
+ * when the registry changes, and not in the function.
+ *
+ * @example
+ * ```ts
+ * import type { Manifest } from "provider-plugin-kit";
+ * import { manifestEndpoint } from "provider-plugin-kit/http";
+ *
+ * declare function currentManifest(): Promise<Manifest>;
+ * export const GET = manifestEndpoint(currentManifest).fetch; // A Next.js route handler
+ * ```
  */
-export function manifestEndpoint(source: Manifest | (() => Manifest)): ManifestEndpoint {
+export function manifestEndpoint(source: Manifest | (() => Manifest | Promise<Manifest>)): ManifestEndpoint {
   let latest: { manifest: Manifest; representation: ReturnType<typeof represent> } | undefined;
 
   async function respond(request: ManifestRequest): Promise<ManifestReply> {
-    const method = request.method?.toUpperCase() ?? "GET";
+    if (!isObject(request as unknown)) throw new PluginKitError("invalid-argument", "Expected a request");
+    const method = String(request.method ?? "GET").toUpperCase();
     if (method !== "GET" && method !== "HEAD") {
       return { status: method === "OPTIONS" ? 204 : 405, headers: { allow: ALLOW } };
     }
-    const manifest = typeof source === "function" ? source() : source;
+    const manifest = typeof source === "function" ? await source() : source;
     if (!latest || latest.manifest !== manifest) latest = { manifest, representation: represent(manifest) };
     const { body, length, etag } = await latest.representation;
 

@@ -19,19 +19,38 @@ export interface ManifestLocation {
  * The manifest's public URL.
  *
  * @throws `invalid-argument` with neither source, or for a value that is not a plain http(s) URL.
+ * @example
+ * ```ts
+ * import { manifestUrl } from "provider-plugin-kit/http";
+ *
+ * manifestUrl({ origin: "https://gateway.example" });
+ * // "https://gateway.example/api/v1/provider-plugin-manifest"
+ * ```
  */
-export function manifestUrl({ origin, env }: ManifestLocation = {}): string {
+export function manifestUrl(location?: ManifestLocation): string {
+  const { origin, env } = location ?? {};
   if (env?.[VARIABLE]?.trim()) return httpUrl(env[VARIABLE], VARIABLE).href;
-  if (!String(origin ?? "").trim())
+  if (!String(origin ?? "").trim()) {
     throw new PluginKitError("invalid-argument", `Pass origin, or set ${VARIABLE} in env`);
+  }
   const url = httpUrl(origin, "origin");
-  if (url.search || url.hash)
+  if (url.search || url.hash) {
     throw new PluginKitError("invalid-argument", "origin must not hold a query or fragment");
+  }
   return url.origin + url.pathname.replace(/(?<!\/)\/+$/, "") + MANIFEST_PATH;
 }
 
-/** The header that tells a sidecar where the manifest is. It throws as {@link manifestUrl} does. */
-export function manifestUrlHeader(location: ManifestLocation = {}): {
+/**
+ * The header that tells a sidecar where the manifest is. It throws as {@link manifestUrl} does.
+ *
+ * @example
+ * ```ts
+ * import { manifestUrlHeader } from "provider-plugin-kit/http";
+ *
+ * const headers = new Headers(manifestUrlHeader({ origin: "https://gateway.example" }));
+ * ```
+ */
+export function manifestUrlHeader(location?: ManifestLocation): {
   "X-OmniRoute-Provider-Manifest-Url": string;
 } {
   return { "X-OmniRoute-Provider-Manifest-Url": manifestUrl(location) };

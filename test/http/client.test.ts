@@ -94,8 +94,88 @@ test("while the host is down it backs off, and only the caller that probes waits
   const probe = client.get();
   await vi.waitUntil(() => held);
   expect(await client.get()).toEqual(manifest);
-  held.end(JSON.stringify(buildManifest([])));
-  expect((await probe).providers).toEqual([]);
+  held.end(JSON.stringify(buildManifest([entry({ id: "new" })])));
+  expect((await probe).providers[0].id).toBe("new");
+});
+
+const inTwoMinutes = new Date(manualClock().now() + 150_000).toUTCString();
+
+test.each([
+  [503, "120", 120_000],
+  [429, inTwoMinutes, 120_000],
+  [503, "Tuesday, 01-Jan-30 00:02:30 GMT", 120_000],
+  [503, "Tue Jan  1 00:02:30 2030", 120_000],
+  [503, "999999999", 3_600_000],
+])("after a %i with Retry-After: %s, get asks nothing for %i ms", async (status, header, waitMs) => {
+  const { host, clock, errors, client } = await setUp();
+  await client.get();
+  host.answer = (response) => response.writeHead(status, { "retry-after": header }).end();
+  clock.advance(30_000);
+  await client.get();
+  expect(errors).toMatchObject([{ code: "fetch-failed", retryAfterMs: waitMs }]);
+  clock.advance(waitMs - 1);
+  expect(await client.get()).toEqual(manifest);
+  expect(host.requests).toHaveLength(2);
+  clock.advance(1);
+  await client.get();
+  expect(host.requests).toHaveLength(3);
+});
+
+test.each(["0", "-5", "soon 7", "Mon, 01 Jan 2001 00:00:00 GMT"])(
+  "Retry-After: %s leaves the usual backoff",
+  async (header) => {
+    const { host, clock, client } = await setUp();
+    host.answer = (response) => response.writeHead(503, { "retry-after": header }).end();
+    for (const [ms, requests] of [
+      [0, 1],
+      [500, 1],
+      [500, 2],
+    ]) {
+      clock.advance(ms);
+      await expect(client.get()).rejects.toThrow("503");
+      expect(host.requests).toHaveLength(requests);
+    }
+  },
+);
+
+const serving =
+  (...ids) =>
+  (response) =>
+    response.end(JSON.stringify(buildManifest(ids.map((id) => entry({ id })))));
+
+test("an empty manifest may come first, but does not replace a full one", async () => {
+  const { host, clock, errors, client } = await setUp();
+  host.answer = serving();
+  expect((await client.get()).providers).toEqual([]);
+  host.answer = good;
+  await client.refresh();
+  host.answer = serving();
+  clock.advance(30_000);
+  expect(await client.get()).toEqual(manifest);
+  expect(client.snapshot()).toEqual({ etag: '"1"', manifest });
+  expect(errors).toMatchObject([
+    { code: "invalid-manifest", message: expect.stringContaining("no providers") },
+  ]);
+});
+
+test("the host's own test replaces that rule", async () => {
+  const accept = async (next, current) => next.providers.length >= current.providers.length - 1;
+  const { host, client } = await setUp({ accept, cached: { manifest } });
+  host.answer = serving();
+  expect((await client.refresh()).providers).toEqual([]);
+  host.answer = serving("a", "b", "c");
+  await client.refresh();
+  host.answer = serving("a");
+  await expect(client.refresh()).rejects.toThrow("accept refused it");
+  expect(client.snapshot().manifest.providers).toHaveLength(3);
+});
+
+test("a test that throws keeps the manifest out", async () => {
+  const { client } = await setUp({ accept: () => JSON.parse("secret") });
+  await expect(client.get()).rejects.toMatchObject({
+    code: "invalid-manifest",
+    message: expect.not.stringContaining("secret"),
+  });
 });
 
 test("get does not wait out a long timeout when it has a manifest", async () => {

@@ -72,6 +72,28 @@ test("the body is computed once, and every response can be read", async () => {
   }
 });
 
+test("an asynchronous source is awaited, and its failure is not remembered", async () => {
+  let source = () => Promise.reject(new Error("the database is down"));
+  const endpoint = manifestEndpoint(() => source());
+  await expect(endpoint.respond({})).rejects.toThrow("the database is down");
+  source = async () => manifest;
+  const first = await endpoint.respond({});
+  expect(first.headers.etag).toBe(etag);
+  expect((await endpoint.respond({})).body).toBe(first.body);
+});
+
+test("sources that finish out of order each give their own body and ETag", async () => {
+  const other = buildManifest([entry({ id: "other" })]);
+  const pending = [];
+  const endpoint = manifestEndpoint(() => new Promise((resolve) => pending.push(resolve)));
+  const slow = endpoint.respond({});
+  const fast = endpoint.respond({});
+  pending[1](other);
+  pending[0](manifest);
+  expect((await slow).headers.etag).toBe(etag);
+  expect(JSON.parse(new TextDecoder().decode((await fast).body))).toEqual(other);
+});
+
 test("a registry passed by mistake is not published", async () => {
   await expect(manifestEndpoint({ acme: entry() }).respond({})).rejects.toMatchObject({
     code: "invalid-manifest",
