@@ -24,9 +24,12 @@ for (const { provider, reason } of skipped) console.log(`   skipped ${provider}:
 console.log("3. Route");
 const tracker = createParityTracker();
 const options = { routes, env: { OMNIROUTE_RELAY_BACKEND: "auto" } };
-for (const model of ["sw/swift-70b", "swift-70b", "pilot-code", "tiny-8b"]) {
-  console.log(`   ${model}: ${JSON.stringify(createRouter(manifest, options).route(model))}`);
+const chat = (model, fields) => ({ model, messages: [{ role: "user", content: "Hello" }], ...fields });
+const { route } = createRouter(manifest, options);
+for (const model of ["sw/swift-70b", "sw/unlisted", "swift-70b", "pilot-code", "tiny-8b"]) {
+  console.log(`   ${model}: ${JSON.stringify(route(chat(model)))}`);
 }
+console.log(`   with max_tokens: ${JSON.stringify(route(chat("sw/swift-70b", { max_tokens: 100 })))}`);
 
 console.log("4. Promote");
 let clock = 0;
@@ -37,8 +40,8 @@ const backends = {
   sidecar: (model) => ({ ok: !model.startsWith("gw-bazaar/"), latencyMs: 170 + Math.random() * 100 }),
 };
 
-function handle(model) {
-  const decision = router.route(model);
+function handle(body) {
+  const decision = router.route(body);
   const { provider } = decision;
   if (decision.backend === "sidecar") {
     const outcome = backends.sidecar(decision.model);
@@ -47,11 +50,17 @@ function handle(model) {
     router.reportFailure(provider);
     if (!decision.fallback) return;
   }
-  const outcome = backends.ts(model);
-  if (provider) tracker.record({ provider, backend: "ts", ...outcome });
+  const outcome = backends.ts(body);
+  // The comparison is fair only between requests that either path could have served.
+  const isComparable =
+    decision.backend === "sidecar" || ["not-promoted", "cooldown"].includes(decision.reason);
+  if (isComparable) tracker.record({ provider, backend: "ts", ...outcome });
 }
 
-for (; clock < 2_000_000; clock += 100) for (const model of ["sw/swift-70b", "tiny-8b"]) handle(model);
+for (; clock < 2_000_000; clock += 100) {
+  handle(chat("sw/swift-70b"));
+  handle(chat("tiny-8b"));
+}
 for (const id of ["swift", "bazaar"]) {
   const { status, reasons } = tracker.verdict(id);
   console.log(`   ${id}: ${[status, `share ${tracker.share(id)}`, ...reasons].join(", ")}`);
@@ -61,4 +70,5 @@ console.log("5. Native executors");
 manifest = buildManifest(entries, { sidecar: { executors: ["nimbus"] } });
 const nimbus = (await client.refresh()).providers.find(({ id }) => id === "nimbus");
 const withNative = { ...options, routes: { ...routes, nimbus: { name: "nimbus", url: chatUrl(nimbus) } } };
-console.log(`   nimbus/large: ${JSON.stringify(createRouter(manifest, withNative).route("nimbus/large"))}`);
+const decision = createRouter(manifest, withNative).route(chat("nimbus/large"));
+console.log(`   nimbus/large: ${JSON.stringify(decision)}`);

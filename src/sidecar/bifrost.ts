@@ -1,95 +1,125 @@
-import { quote } from "../core/checks.js";
+import { callable, checked, object, optional, quote } from "../core/checks.js";
 import { PluginKitError } from "../core/error.js";
 import type { Manifest, ManifestProvider } from "../manifest/manifest-types.js";
-import { authMismatch, exportProviders, type SidecarExport } from "./export.js";
-import { BEARER, slug } from "./upstream.js";
+import { CHANGED_VALUES, SUPPORT } from "./bifrost-requests.js";
+import { exportProviders, type Sidecar, type SidecarExport } from "./export.js";
+import { authMismatch, slug } from "./upstream.js";
+
+interface BifrostEntry {
+  network_config: {
+    base_url: string;
+    default_request_timeout_in_seconds: number;
+    stream_idle_timeout_in_seconds: number;
+    allow_private_network?: true;
+  };
+  custom_provider_config: {
+    base_provider_type: string;
+    is_key_less?: true;
+    allowed_requests: Record<string, true>;
+    request_path_overrides: Record<string, string>;
+  };
+}
 
 /** The part of Bifrost's `config.json` that an export fills. */
 export interface BifrostConfig {
   providers: Record<
     string,
-    {
-      keys: { name: string; value?: string; models: string[]; weight: number }[];
-      network_config: {
-        base_url: string;
-        default_request_timeout_in_seconds: number;
-        allow_private_network?: true;
-      };
-      custom_provider_config: {
-        base_provider_type: string;
-        is_key_less?: true;
-        allowed_requests: Record<string, true>;
-        request_path_overrides: Record<string, string>;
-      };
-    }
+    BifrostEntry & { keys: { name: string; value?: string; models: string[]; weight: number }[] }
   >;
 }
 
-const CHAT = ["chat_completion", "chat_completion_stream"];
-const RESPONSES = ["responses", "responses_stream"];
+/** OmniRoute allows a call this long. */
+const DEFAULT_TIMEOUT_MS = 600_000;
+/** Bifrost refuses an idle timeout outside this range. */
+const IDLE_SECONDS = { min: 5, max: 3600 };
 
-const FORMATS: Record<string, { base: string; sends: string; requests: string[] }> = {
-  openai: { base: "openai", sends: BEARER, requests: CHAT },
-  "openai-responses": { base: "openai", sends: BEARER, requests: RESPONSES },
-  // Bifrost files an inbound Messages request under "responses".
-  claude: { base: "anthropic", sends: "x-api-key", requests: [...CHAT, ...RESPONSES] },
+const PRIVATE_HOSTS = [
+  /^(?:10|127|192\.168|172\.(?:1[6-9]|2\d|3[01]))\.[\d.]+$/,
+  // This is 100.64.0.0/10, which carriers and Tailscale use.
+  /^100\.(?:6[4-9]|[7-9]\d|1[01]\d|12[0-7])\.[\d.]+$/,
+  /^\[(?:::1|f[cd][\da-f]{2}:.*)\]$/i,
+  /^[\w-]+$|\.(?:local|localhost|internal|lan|svc)$/i,
+];
+
+function isPrivate(origin: string): boolean {
+  const host = origin.slice(origin.indexOf("//") + 2).replace(/:\d+$/, "");
+  return PRIVATE_HOSTS.some((pattern) => pattern.test(host));
+}
+
+export const BIFROST: Sidecar<BifrostEntry> = {
+  id: "bifrost",
+  changedValues: CHANGED_VALUES,
+  plan({ provider, operation, origin, path, query }) {
+    const { baseType, sends, requestTypes, alters, keeps } = SUPPORT[operation];
+    const mismatch = authMismatch(provider, "Bifrost", sends);
+    if (mismatch) return mismatch;
+    const seconds = Math.ceil((provider.timeoutMs || DEFAULT_TIMEOUT_MS) / 1000);
+    const entry: BifrostEntry = {
+      network_config: {
+        base_url: origin,
+        default_request_timeout_in_seconds: seconds,
+        stream_idle_timeout_in_seconds: Math.min(IDLE_SECONDS.max, Math.max(IDLE_SECONDS.min, seconds)),
+        ...(isPrivate(origin) && { allow_private_network: true }),
+      },
+      custom_provider_config: {
+        base_provider_type: baseType,
+        allowed_requests: Object.fromEntries(requestTypes.map((type) => [type, true])),
+        request_path_overrides: Object.fromEntries(requestTypes.map((type) => [type, path + query])),
+      },
+    };
+    return { entry, alters: [...alters], keeps: [...keeps] };
+  },
 };
 
-const DEFAULT_TIMEOUT_MS = 120_000;
-const PRIVATE_HOST =
-  /^(?:(?:10|127|192\.168|172\.(?:1[6-9]|2\d|3[01])|100\.(?:6[4-9]|[7-9]\d|1[01]\d|12[0-7]))\.[\d.]+|\[(?:::1|f[cd][\da-f]{2}:.*)\]|[\w-]+|.*\.(?:local|localhost|internal|lan|svc))(?::\d+)?$/i;
-
-const defaultKeyEnv = ({ id }: ManifestProvider) =>
-  `${slug(id)
-    .replaceAll("-", "_")
-    .replace(/^(?=\d)/, "_")
-    .toUpperCase()}_API_KEY`;
+function defaultKeyEnv({ id }: ManifestProvider): string {
+  const name = `${slug(id).replaceAll("-", "_").toUpperCase()}_API_KEY`;
+  return /^\d/.test(name) ? `_${name}` : name;
+}
 
 /**
- * Exports the providers that Bifrost would call exactly as the gateway does. The result holds no key,
- * only the names of environment variables: `GROQ_API_KEY` for `groq`, unless `keyEnv` gives another.
- * `keyEnv` may return `undefined` for a provider whose key is optional, to call it without one.
+ * Exports the providers that Bifrost would call at the gateway's own URL, with the same auth header. The
+ * result holds no key, only the names of environment variables: `GROQ_API_KEY` for `groq`, unless `keyEnv`
+ * gives another. `keyEnv` may return `undefined` for a provider whose key is optional, to call it without one.
  *
  * @throws `invalid-argument` if `keyEnv` returns something that is not a variable's name.
+ * @example
+ * ```ts
+ * import type { Manifest } from "provider-plugin-kit";
+ * import { toBifrostConfig } from "provider-plugin-kit/sidecar";
+ *
+ * declare const manifest: Manifest;
+ * const { config, routes, skipped } = toBifrostConfig(manifest);
+ * const configJson = JSON.stringify(config, null, 2);
+ * for (const { provider, reason } of skipped) console.log(`${provider}: ${reason}`);
+ * ```
  */
 export function toBifrostConfig(
   manifest: Manifest,
-  {
-    keyEnv = defaultKeyEnv,
-  }: { readonly keyEnv?: ((provider: ManifestProvider) => string | undefined) | undefined } = {},
+  options?: { readonly keyEnv?: ((provider: ManifestProvider) => string | undefined) | undefined },
 ): SidecarExport<BifrostConfig> {
+  checked("invalid-argument", "options", (at) =>
+    optional(callable, optional(object, options, at)?.keyEnv, at, "keyEnv"),
+  );
+  const keyEnv = options?.keyEnv ?? defaultKeyEnv;
   const config: BifrostConfig = { providers: {} };
-  return exportProviders(manifest, config, ({ provider, name, origin, path, query }) => {
-    const { base, sends, requests } = FORMATS[provider.format] as (typeof FORMATS)[string];
-    const mismatch = authMismatch(provider, "Bifrost", sends);
-    if (mismatch) return mismatch;
+  const result = exportProviders(manifest, BIFROST, (entry, provider, name) => {
     const variable = provider.auth.type === "none" ? undefined : (keyEnv(provider) ?? undefined);
-    if (variable === undefined && provider.auth.type === "apikey")
-      return "it needs a key; return a name from keyEnv";
-    if (variable !== undefined && !/^[A-Za-z_]\w*$/.test(variable)) {
-      throw new PluginKitError(
-        "invalid-argument",
-        `keyEnv must return an environment variable's name for ${quote(provider.id)}`,
-      );
+    if (variable === undefined) {
+      if (provider.auth.type === "apikey") return "it needs a key; return a name from keyEnv";
+      entry.custom_provider_config.is_key_less = true;
+    } else if (!/^[A-Za-z_]\w*$/.test(variable)) {
+      const message = `keyEnv must return an environment variable's name for ${quote(provider.id)}`;
+      throw new PluginKitError("invalid-argument", message);
     }
-
-    config.providers[name] = {
-      // Bifrost's schema asks for one key even of a keyless provider.
-      keys: [
-        { name: `${name}-key`, ...(variable && { value: `env.${variable}` }), models: ["*"], weight: 1 },
-      ],
-      network_config: {
-        base_url: origin,
-        default_request_timeout_in_seconds: Math.ceil((provider.timeoutMs || DEFAULT_TIMEOUT_MS) / 1000),
-        ...(PRIVATE_HOST.test(origin.slice(origin.indexOf("//") + 2)) && { allow_private_network: true }),
-      },
-      custom_provider_config: {
-        base_provider_type: base,
-        ...(!variable && { is_key_less: true }),
-        allowed_requests: Object.fromEntries(requests.map((request) => [request, true])),
-        request_path_overrides: Object.fromEntries(requests.map((request) => [request, path + query])),
-      },
+    // Bifrost's schema asks for one key even of a keyless provider.
+    const key = {
+      name: `${name}-key`,
+      ...(variable && { value: `env.${variable}` }),
+      models: ["*"],
+      weight: 1,
     };
-    return {};
+    config.providers[name] = { keys: [key], ...entry };
+    return undefined;
   });
+  return { config, ...result };
 }

@@ -1,89 +1,142 @@
 import { PluginKitError } from "../core/error.js";
 import { upstreamModelId } from "../manifest/catalog.js";
+import type { Operation } from "../manifest/chat-url.js";
 import type { Manifest, ManifestProvider } from "../manifest/manifest-types.js";
-import { authMismatch, exportProviders, type SidecarExport } from "./export.js";
-import { BEARER } from "./upstream.js";
+import { exportProviders, type Sidecar, type SidecarExport } from "./export.js";
+import { authMismatch, BEARER, refusesUsage } from "./upstream.js";
 
 interface CliProxyModel {
   name: string;
   alias: string;
   "display-name": string;
   "max-context-length"?: number;
+  thinking: { levels: string[] };
 }
 
 interface CliProxyEntry {
+  name: string;
   prefix: string;
   "base-url": string;
+  "disable-cooling": true;
+  "request-retry": 0;
   models: CliProxyModel[];
 }
 
 /** The part of CLIProxyAPI's `config.yaml` that an export fills. It holds the keys themselves. */
 export interface CliProxyConfig {
-  "openai-compatibility": (CliProxyEntry & { name: string; "api-key-entries": { "api-key": string }[] })[];
-  "claude-api-key": (CliProxyEntry & { "api-key": string })[];
-  "codex-api-key": (CliProxyEntry & { "api-key": string })[];
+  "openai-compatibility": (CliProxyEntry & { "api-key-entries": { "api-key": string }[] })[];
+  /** Always empty, because CLIProxyAPI rewrites every request that it sends from this section. */
+  "claude-api-key": [];
+  /** Always empty, for the same reason. */
+  "codex-api-key": [];
 }
 
-/** Each format's section, and what CLIProxyAPI appends to `base-url` there. */
-const FORMATS: Record<string, { section: keyof CliProxyConfig; appends: string }> = {
-  openai: { section: "openai-compatibility", appends: "/chat/completions" },
-  claude: { section: "claude-api-key", appends: "/v1/messages?beta=true" },
-  "openai-responses": { section: "codex-api-key", appends: "/responses" },
+/** What CLIProxyAPI does to requests for these operations, whatever its settings. */
+const ALWAYS_REWRITTEN: Partial<Record<Operation, string>> = {
+  "/messages": "it adds cache_control, and drops temperature and top_p",
+  "/responses": "it forces store and stream, adds a tool, and drops max_output_tokens and other fields",
 };
+
+/** A model with no list of its own has its `reasoning_effort` clamped to low, medium or high. */
+const EFFORTS = ["none", "auto", "minimal", "low", "medium", "high", "xhigh", "max"];
+
+/** CLIProxyAPI refuses a chat request for these names, whoever serves them. */
+const IMAGE_ONLY = /(?:^|\/)(?:gpt-image-(?:1\.5|2)|grok-imagine-image(?:-quality|-2\.0)?)$/i;
 
 function servedModels(provider: ManifestProvider): CliProxyModel[] {
   const served = new Map<string, CliProxyModel>();
   for (const model of provider.models) {
     const name = upstreamModelId(provider, model.id);
     // CLIProxyAPI trims names, ignores their case, and cuts off a trailing "(...)" as a thinking level.
-    if (name !== name.trim() || served.has(name.toLowerCase()) || name.endsWith(")")) continue;
+    const isChanged = name !== name.trim() || served.has(name.toLowerCase()) || name.endsWith(")");
+    if (isChanged || IMAGE_ONLY.test(name)) continue;
     const context = model.contextLength ?? provider.defaultContextLength;
-    const entry = { name, alias: name, "display-name": model.name };
-    served.set(name.toLowerCase(), context ? { ...entry, "max-context-length": context } : entry);
+    served.set(name.toLowerCase(), {
+      name,
+      alias: name,
+      "display-name": model.name,
+      ...(context ? { "max-context-length": context } : {}),
+      thinking: { levels: [...EFFORTS] },
+    });
   }
   return [...served.values()];
 }
+
+export const CLI_PROXY: Sidecar<CliProxyEntry> = {
+  id: "cliproxy",
+  changedValues: {
+    reasoning_effort: (effort) => !EFFORTS.includes(effort as string),
+    // It overwrites these two switches to agree with the request's other reasoning fields.
+    include_reasoning: (isIncluded) => typeof isIncluded === "boolean",
+    reasoning: (reasoning) => typeof Object(reasoning).exclude === "boolean",
+    // It takes a body that has these and no messages for a Responses request, and translates it.
+    input: (_, body) => body.messages === undefined,
+    instructions: (_, body) => body.messages === undefined,
+    stream_options: refusesUsage,
+  },
+  plan({ provider, name, operation, origin, path, query }) {
+    const rewrite = ALWAYS_REWRITTEN[operation];
+    if (rewrite) {
+      return `CLIProxyAPI always rewrites ${provider.format} requests: ${rewrite}; keep the provider on the gateway`;
+    }
+    const baseUrl = origin + path.slice(0, -operation.length);
+    if (query || baseUrl.endsWith("/")) {
+      return `CLIProxyAPI only calls URLs that end in ${operation}; change baseUrl or urlSuffix if the upstream accepts that`;
+    }
+    const mismatch = authMismatch(provider, "CLIProxyAPI", BEARER);
+    if (mismatch) return mismatch;
+    const models = servedModels(provider);
+    if (models.length === 0)
+      return "CLIProxyAPI serves only listed models; add some to the provider's models";
+    const entry: CliProxyEntry = {
+      // CLIProxyAPI adds reasoning.exclude to the requests of a provider with this word in its name.
+      name: name.replaceAll("openrouter", "open_router"),
+      prefix: name,
+      "base-url": baseUrl,
+      // Otherwise one 401 or 404 blocks the model for half an hour, and a failed request is sent again.
+      "disable-cooling": true,
+      "request-retry": 0,
+      models,
+    };
+    return { entry, models: models.map((model) => model.alias) };
+  },
+};
 
 /**
  * Exports the providers that CLIProxyAPI would call exactly as the gateway does. CLIProxyAPI has no
  * syntax for environment variables, so `config` holds what `apiKey` returns: treat it as a secret.
  *
  * @throws `invalid-argument` without `apiKey`.
+ * @example
+ * ```ts
+ * import type { Manifest } from "provider-plugin-kit";
+ * import { toCliProxyConfig } from "provider-plugin-kit/sidecar";
+ *
+ * declare const manifest: Manifest;
+ * declare const keys: Map<string, string>;
+ * const { config, routes } = toCliProxyConfig(manifest, { apiKey: ({ id }) => keys.get(id) });
+ * const configYaml = JSON.stringify({ host: "127.0.0.1", port: 8317, ...config }); // JSON is valid YAML.
+ * ```
  */
 export function toCliProxyConfig(
   manifest: Manifest,
   options: { readonly apiKey: (provider: ManifestProvider) => string | undefined },
 ): SidecarExport<CliProxyConfig> {
-  if (typeof options?.apiKey !== "function")
+  if (typeof options?.apiKey !== "function") {
     throw new PluginKitError("invalid-argument", "apiKey must be a function");
+  }
   const config: CliProxyConfig = { "openai-compatibility": [], "claude-api-key": [], "codex-api-key": [] };
-  return exportProviders(manifest, config, ({ provider, name, origin, path, query }) => {
-    const { section, appends } = FORMATS[provider.format] as (typeof FORMATS)[string];
-    const url = origin + path + query;
-    const base = url.slice(0, -appends.length);
-    if (!url.endsWith(appends) || /\?|\/$/.test(base)) {
-      return `CLIProxyAPI only calls URLs that end in ${appends}; change baseUrl or urlSuffix if the upstream accepts that`;
-    }
-    const isAnthropic =
-      section === "claude-api-key" && /^https:\/\/api\.anthropic\.com(?::443)?$/i.test(origin);
-    const mismatch = authMismatch(provider, "CLIProxyAPI", isAnthropic ? "x-api-key" : BEARER);
-    if (mismatch) return mismatch;
-    const models = servedModels(provider);
-    if (models.length === 0)
-      return "CLIProxyAPI serves only listed models; add some to the provider's models";
-
+  const result = exportProviders(manifest, CLI_PROXY, (entry, provider) => {
     const given = provider.auth.type === "none" ? "" : (options.apiKey(provider) ?? "");
-    if (typeof given !== "string")
+    if (typeof given !== "string") {
       throw new PluginKitError("invalid-argument", "apiKey must return a string, not a promise");
+    }
     const key = given.trim();
     if (/\p{Cc}/u.test(key))
       return "its key holds a line break or another control character; correct the key";
-    const entry = { prefix: name, "base-url": base, models };
-    if (section === "openai-compatibility" && (key || provider.auth.type !== "apikey")) {
-      config[section].push({ name, ...entry, "api-key-entries": key ? [{ "api-key": key }] : [] });
-    } else if (section !== "openai-compatibility" && key) config[section].push({ "api-key": key, ...entry });
-    else
-      return "CLIProxyAPI needs a key for it; return one from apiKey, with an authType of apikey or optional";
-    return { models: models.map((model) => model.alias) };
+    if (!key && provider.auth.type === "apikey") return "it needs a key; return one from apiKey";
+    config["openai-compatibility"].push({ ...entry, "api-key-entries": key ? [{ "api-key": key }] : [] });
+    return undefined;
   });
+  return { config, ...result };
 }

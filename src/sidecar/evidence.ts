@@ -19,7 +19,8 @@ function wilson({ failed, total }: Tally, z: number): { rate: number; below: num
 
 /** Newcombe's interval for the sidecar's failure rate less the gateway's. */
 function excess(sidecar: Tally, ts: Tally, z: number): { low: number; high: number } {
-  const [a, b] = [wilson(sidecar, z), wilson(ts, z)];
+  const a = wilson(sidecar, z);
+  const b = wilson(ts, z);
   return {
     low: a.rate - b.rate - Math.hypot(a.below, b.above),
     high: a.rate - b.rate + Math.hypot(a.above, b.below),
@@ -32,7 +33,7 @@ function excess(sidecar: Tally, ts: Tally, z: number): { low: number; high: numb
  * upstream, whose noise would otherwise outlast any window. With no samples, the gateway counts as flawless.
  */
 export function compareRates(sidecar: Tally, ts: Tally, margin: number, frequency: number): Finding {
-  // What never failed, and is this rare, can do little harm and would never have enough samples.
+  // A measure this rare would never have enough samples. If it has never failed, it can do little harm.
   if (sidecar.failed === 0 && frequency <= 2 * margin) return "no-worse";
   if (sidecar.total === 0) return "unclear";
   if (excess(sidecar, ts, Z_HOLD).low > margin / 4) return "worse";
@@ -40,20 +41,20 @@ export function compareRates(sidecar: Tally, ts: Tally, margin: number, frequenc
   return excess(sidecar, ts, Z_PROMOTE).high < allowed ? "no-worse" : "unclear";
 }
 
-/** p99 rests on a few samples, so p90, which rests on ten times as many, must agree. */
-const QUANTILES = [0.9, 0.99];
 /** Two standard errors on each side are about 2.8 on their difference. */
 const Z_RANK = 2;
 
+/** The sidecar is worse if any quantile is past its limit even with both ranks moved in its favour. */
 export function compareLatencies(
   sidecar: LatencyWindow,
   ts: LatencyWindow,
+  quantiles: readonly number[],
   ratio: number,
   slackMs: number,
 ): Finding {
   if (sidecar.total === 0 || ts.total === 0) return "unclear";
   const exceeds = (z: number) =>
-    QUANTILES.some((q) => sidecar.quantile(q, -z) > ts.quantile(q, z) * ratio + slackMs);
+    quantiles.some((q) => sidecar.quantile(q, -z) > ts.quantile(q, z) * ratio + slackMs);
   if (!exceeds(0)) return "no-worse";
   return exceeds(Z_RANK) ? "worse" : "unclear";
 }

@@ -1,7 +1,10 @@
+import { checksum } from "../core/bytes.js";
 import { quote } from "../core/checks.js";
+import { chatUrl, chatUrlFault, type Operation, operationOf, splitUrl } from "../manifest/chat-url.js";
 import { providersOf } from "../manifest/lookup.js";
 import type { Manifest, ManifestProvider } from "../manifest/manifest-types.js";
-import { authScheme, chatUrl, operationOf, slug, splitUrl } from "./upstream.js";
+import { isOmniRoutesOwn } from "../manifest/origin.js";
+import { exportedName } from "./upstream.js";
 
 /** How the router reaches one provider through the sidecar. It is JSON-safe, and holds no secret. */
 export interface SidecarRoute {
@@ -11,6 +14,14 @@ export interface SidecarRoute {
   readonly url: string;
   /** The upstream model ids that the sidecar serves. When absent, it serves any. */
   readonly models?: readonly string[];
+  /** Top-level fields of a request that the sidecar renames, changes or drops. */
+  readonly alters?: readonly string[];
+  /** When present, the sidecar drops every top-level field but these. */
+  readonly keeps?: readonly string[];
+  /** The sidecar that it was exported for. A route of the host's own has none. */
+  readonly sidecar?: "bifrost" | "cliproxy";
+  /** A checksum of what was exported, less the key. The route is unused once an export would differ. */
+  readonly fingerprint?: string;
 }
 
 /** A sidecar's configuration. Every provider is in `routes` or in `skipped`. */
@@ -24,56 +35,86 @@ export interface SidecarExport<Config = object> {
 }
 
 /** A provider that some sidecar could serve, with its chat URL in parts. */
-interface Candidate extends ReturnType<typeof splitUrl> {
+export interface Candidate extends ReturnType<typeof splitUrl> {
   readonly provider: ManifestProvider;
   readonly name: string;
+  readonly operation: Operation;
 }
 
-/** The reason to skip a provider whose key the sidecar would send in another way, if it would. */
-export function authMismatch(provider: ManifestProvider, sidecar: string, sends: string): string | undefined {
-  const own = authScheme(provider);
-  if (provider.auth.type === "none" || own === sends) return undefined;
-  return `${sidecar} would send the key as "${sends}", not ${quote(own)}; change authHeader if the upstream accepts that`;
+/** A provider's part of a sidecar's configuration, less its key, and what the sidecar then does. */
+export interface Plan<Entry> extends Pick<SidecarRoute, "models" | "alters" | "keeps"> {
+  readonly entry: Entry;
 }
 
-function obstacle({ provider, origin, path }: Candidate): string | undefined {
+/** A request's body, as parsed JSON. */
+export type Body = Readonly<Record<string, unknown>>;
+
+/** What the exporter and the router know of one kind of sidecar. */
+export interface Sidecar<Entry = unknown> {
+  readonly id: NonNullable<SidecarRoute["sidecar"]>;
+  /** Gives the plan, or the reason why this sidecar cannot serve the provider. */
+  plan(candidate: Candidate): Plan<Entry> | string;
+  /** For fields that it usually passes on, a test for the values that it would change. */
+  readonly changedValues: Readonly<Record<string, (value: unknown, body: Body) => boolean>>;
+}
+
+/** Gives the provider as a candidate, or the reason why no sidecar can serve it. */
+function candidateOf(provider: ManifestProvider): Candidate | string {
   const { sidecar, executor, format, endpoints } = provider;
   if (!sidecar.eligible) return `not eligible; resolve this in the registry: ${sidecar.reasons.join("; ")}`;
-  if (executor !== "default")
+  if (executor !== "default") {
     return `the executor is ${quote(executor)}; configure it in the sidecar and add its route yourself`;
+  }
   const operation = operationOf(format);
-  if (!operation)
+  if (!operation) {
     return `the format is ${quote(format)}; use openai, claude or openai-responses if the upstream speaks one`;
+  }
   if (!endpoints.baseUrl || endpoints.baseUrls?.includes(endpoints.baseUrl) === false) {
     return "a sidecar takes one URL; set baseUrl, to one of baseUrls if there are any";
   }
-  const base = splitUrl(endpoints.baseUrl);
-  if (
-    base.origin !== origin ||
-    (base.query && (endpoints.chatPath || endpoints.urlSuffix?.startsWith("?")))
-  ) {
-    return "baseUrl, chatPath and urlSuffix do not join into one URL; put the whole endpoint in baseUrl";
-  }
-  if (!path.endsWith(operation))
-    return `the chat URL does not end in ${operation}; set baseUrl or chatPath to the whole endpoint`;
-  return undefined;
+  const fault = chatUrlFault(provider);
+  if (fault) return fault.message;
+  return { provider, name: exportedName(provider), operation, ...splitUrl(chatUrl(provider)) };
 }
 
-/** Offers each candidate to `add`, which puts it in the config and returns its models, or returns why not. */
-export function exportProviders<Config>(
+/** What exporting a provider gives today, or the reason why it is skipped. It needs no key. */
+export function planExport<Entry>(
+  sidecar: Sidecar<Entry>,
+  provider: ManifestProvider,
+): { entry: Entry; route: SidecarRoute } | string {
+  const candidate = candidateOf(provider);
+  if (typeof candidate === "string") return candidate;
+  const plan = sidecar.plan(candidate);
+  if (typeof plan === "string") return plan;
+  const { entry, ...serves } = plan;
+  // The auth type decides whether the entry gets a key.
+  const fingerprint = checksum(JSON.stringify([entry, provider.auth.type])).toString(16);
+  const url = chatUrl(provider);
+  return { entry, route: { name: candidate.name, url, ...serves, sidecar: sidecar.id, fingerprint } };
+}
+
+const INCOMPLETE =
+  "OmniRoute's own manifest lacks modelIdPrefix, urlSuffix and caveats, which a request needs; export what buildManifest makes of the registry";
+
+/** Offers each provider's entry to `add`, which puts it in the config with its key, or returns why not. */
+export function exportProviders<Entry>(
   manifest: Manifest,
-  config: Config,
-  add: (candidate: Candidate) => string | Pick<SidecarRoute, "models">,
-): SidecarExport<Config> {
+  sidecar: Sidecar<Entry>,
+  add: (entry: Entry, provider: ManifestProvider, name: string) => string | undefined,
+): Omit<SidecarExport, "config"> {
+  const providers = providersOf(manifest);
+  const isIncomplete = isOmniRoutesOwn(manifest);
   const routes: [string, SidecarRoute][] = [];
   const skipped: SidecarExport["skipped"] = [];
-  for (const provider of providersOf(manifest)) {
-    const url = chatUrl(provider);
-    // The prefix keeps clear of the sidecars' built-in provider names.
-    const candidate = { provider, name: `gw-${slug(provider.id)}`, ...splitUrl(url) };
-    const outcome = obstacle(candidate) ?? add(candidate);
-    if (typeof outcome === "string") skipped.push({ provider: provider.id, reason: outcome });
-    else routes.push([provider.id, { name: candidate.name, url, ...outcome }]);
+  for (const provider of providers) {
+    const planned = isIncomplete ? INCOMPLETE : planExport(sidecar, provider);
+    if (typeof planned === "string") {
+      skipped.push({ provider: provider.id, reason: planned });
+      continue;
+    }
+    const reason = add(planned.entry, provider, planned.route.name);
+    if (reason) skipped.push({ provider: provider.id, reason });
+    else routes.push([provider.id, planned.route]);
   }
-  return { config, routes: Object.fromEntries(routes), skipped };
+  return { routes: Object.fromEntries(routes), skipped };
 }

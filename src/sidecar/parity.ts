@@ -1,72 +1,22 @@
 import { PluginKitError } from "../core/error.js";
 import { numberOption } from "../core/options.js";
 import { compareLatencies, compareRates, type Finding } from "./evidence.js";
+import type {
+  BackendStats,
+  ParitySample,
+  ParityThresholds,
+  ParityTracker,
+  ParityVerdict,
+} from "./parity-types.js";
 import { latencyWindow, outcomeWindow, type Tally } from "./windows.js";
-
-/** When a sidecar counts as no worse than the gateway. `docs/sidecars.md` gives the tests. */
-export interface ParityThresholds {
-  /** The requests kept per provider and backend. Defaults to 2,000. */
-  readonly window?: number;
-  /** The requests that each backend needs before a promotion. Defaults to 500, or `window` if less. */
-  readonly minSamples?: number;
-  /** The extra failure rate that must be ruled out. Defaults to 0.02. */
-  readonly failureMargin?: number;
-  /** The sidecar's p90 and p99 may be this many times the gateway's. Defaults to 1.2. */
-  readonly latencyRatio?: number;
-  /** And this much more, for the extra hop. Defaults to 5. */
-  readonly latencySlackMs?: number;
-  /** The sidecar's share until it is promoted, and on hold. Defaults to 0.05. */
-  readonly trialShare?: number;
-  /** Its share once promoted. The rest is the control. Defaults to 0.95. */
-  readonly promotedShare?: number;
-}
-
-/** How one request went. */
-export interface ParitySample {
-  /** The provider's id. */
-  readonly provider: string;
-  readonly backend: "ts" | "sidecar";
-  readonly ok: boolean;
-  /** Counted only when `ok`, so that failing fast earns nothing. */
-  readonly latencyMs: number;
-  /** For a streamed request: whether the stream completed. */
-  readonly streamOk?: boolean | undefined;
-  /** For a request with unsupported parameters: whether they were handled as the gateway handles them. */
-  readonly paramsOk?: boolean | undefined;
-}
-
-/** One backend's window. Rates run from 0 to 1; a measure with no samples is `undefined`. */
-export interface BackendStats {
-  readonly samples: number;
-  readonly successRate: number | undefined;
-  readonly p99LatencyMs: number | undefined;
-  readonly streamRate: number | undefined;
-  readonly paramsRate: number | undefined;
-}
-
-/** Where a provider stands. */
-export interface ParityVerdict {
-  /** `hold` means shown to be worse. A promotion lasts until then. */
-  readonly status: "promote" | "hold" | "insufficient-data";
-  /** What is worse, or what is not yet known. Empty on `promote`. */
-  readonly reasons: readonly string[];
-  readonly ts: BackendStats;
-  readonly sidecar: BackendStats;
-}
-
-/** Compares the two paths, provider by provider. Its methods work detached. */
-export interface ParityTracker {
-  /** @throws `invalid-argument` for a malformed sample, which is then not counted. */
-  record(sample: ParitySample): void;
-  verdict(providerId: string): ParityVerdict;
-  /** The part of the provider's requests that the sidecar should get. Pass it to `createRouter`. */
-  share(providerId: string): number;
-}
 
 /** Below this, a few unlucky requests could look like evidence. */
 const MIN_TO_HOLD = 30;
+/** A burst of the sidecar's samples makes room for at most this many of the gateway's. */
 const MAX_CREDIT = 20;
-const MEASURES = ["success rate", "p99 latency", "stream completion", "parameter handling"];
+/** p99 rests on a few samples, so p90, which rests on ten times as many, must agree. */
+const TAIL = [0.9, 0.99];
+const MEDIAN = [0.5];
 
 const newBackend = (size: number) => ({
   requests: outcomeWindow(size),
@@ -82,7 +32,8 @@ interface Trial {
   /** How many more of the gateway's samples the sidecar's have made room for. */
   credit: number;
   status: ParityVerdict["status"];
-  findings: readonly Finding[];
+  /** By the name of the measure. */
+  findings: Readonly<Record<string, Finding>>;
 }
 
 function statsOf({ requests, streams, params, latencies }: Backend): BackendStats {
@@ -90,6 +41,7 @@ function statsOf({ requests, streams, params, latencies }: Backend): BackendStat
   return {
     samples: requests.total,
     successRate: rate(requests),
+    medianLatencyMs: latencies.total > 0 ? latencies.quantile(0.5) : undefined,
     p99LatencyMs: latencies.total > 0 ? latencies.quantile(0.99) : undefined,
     streamRate: rate(streams),
     paramsRate: rate(params),
@@ -101,14 +53,20 @@ function statsOf({ requests, streams, params, latencies }: Backend): BackendStat
  * Otherwise a short incident that hit both paths would fill the gateway's, and flatter the sidecar.
  */
 function admit(trial: Trial, backend: ParitySample["backend"]): boolean {
-  const [ts, sidecar] = [trial.ts.requests.total, trial.sidecar.requests.total];
-  if (backend === "sidecar") trial.credit = Math.min(MAX_CREDIT, trial.credit + 1);
-  else if (trial.credit > 0) trial.credit--;
-  else return sidecar === 0 || ts < sidecar;
-  return true;
+  if (backend === "sidecar") {
+    trial.credit = Math.min(MAX_CREDIT, trial.credit + 1);
+    return true;
+  }
+  if (trial.credit > 0) {
+    trial.credit--;
+    return true;
+  }
+  const fromSidecar = trial.sidecar.requests.total;
+  return fromSidecar === 0 || trial.ts.requests.total < fromSidecar;
 }
 
-function checkSample({ provider, backend, ok, latencyMs }: ParitySample): void {
+function checkSample(sample: ParitySample): void {
+  const { provider, backend, ok, latencyMs }: ParitySample = Object(sample);
   if (
     typeof provider !== "string" ||
     (backend !== "ts" && backend !== "sidecar") ||
@@ -129,8 +87,17 @@ function checkSample({ provider, backend, ok, latencyMs }: ParitySample): void {
  * once it is shown to be worse. It keeps 38 bytes × `window` per provider, in this process only.
  *
  * @throws `invalid-argument`
+ * @example
+ * ```ts
+ * import { createParityTracker } from "provider-plugin-kit/sidecar";
+ *
+ * const tracker = createParityTracker(); // Pass tracker.share to createRouter.
+ * tracker.record({ provider: "swift", backend: "sidecar", ok: true, latencyMs: 420 });
+ * console.log(tracker.verdict("swift").status);
+ * ```
  */
-export function createParityTracker(thresholds: ParityThresholds = {}): ParityTracker {
+export function createParityTracker(options?: ParityThresholds): ParityTracker {
+  const thresholds = options ?? {};
   const size = Math.floor(numberOption("window", thresholds.window, 2000, 1, 1_000_000));
   const minSamples = numberOption("minSamples", thresholds.minSamples, Math.min(500, size), 1, size);
   const margin = numberOption("failureMargin", thresholds.failureMargin, 0.02, 0, 1);
@@ -144,7 +111,7 @@ export function createParityTracker(thresholds: ParityThresholds = {}): ParityTr
     sidecar: newBackend(window),
     credit: 0,
     status: "insufficient-data",
-    findings: [],
+    findings: {},
   });
   const fewest = ({ ts, sidecar }: Trial) => Math.min(ts.requests.total, sidecar.requests.total);
 
@@ -158,20 +125,27 @@ export function createParityTracker(thresholds: ParityThresholds = {}): ParityTr
         margin,
         Math.max(sidecar[measure].total / sidecar.requests.total, ts[measure].total / ts.requests.total),
       );
-    const findings = [
-      rates("requests"),
-      compareLatencies(sidecar.latencies, ts.latencies, ratio, slackMs),
-      rates("streams"),
-      rates("params"),
-    ];
-    trial.findings = findings;
+    const latency = (quantiles: readonly number[]) =>
+      compareLatencies(sidecar.latencies, ts.latencies, quantiles, ratio, slackMs);
+    const tail = latency(TAIL);
+    trial.findings = {
+      "success rate": rates("requests"),
+      "p99 latency": tail,
+      // A sidecar that is slow throughout needs only the one reason.
+      "median latency": tail === "worse" ? "no-worse" : latency(MEDIAN),
+      "stream completion": rates("streams"),
+      // The router keeps most such requests on the gateway, so the sidecar may never get one.
+      "parameter handling": sidecar.params.total === 0 ? "no-worse" : rates("params"),
+    };
+    const findings = Object.values(trial.findings);
     if (findings.includes("worse")) trial.status = "hold";
     else if (fewest(trial) >= minSamples && !findings.includes("unclear")) trial.status = "promote";
     else if (trial.status === "hold") trial.status = "insufficient-data";
   }
 
   function reasonsOf(trial: Trial): string[] {
-    const named = (finding: Finding) => MEASURES.filter((_, index) => trial.findings[index] === finding);
+    const named = (finding: Finding) =>
+      Object.keys(trial.findings).filter((measure) => trial.findings[measure] === finding);
     if (trial.status === "promote") return [];
     if (trial.status === "hold") return named("worse").map((measure) => `${measure} is worse on the sidecar`);
     if (fewest(trial) < minSamples) return [`each backend needs ${minSamples} requests`];

@@ -1,14 +1,18 @@
-import { checked, nonBlank, object, optional, texts } from "../core/checks.js";
+import { isObject } from "../core/checks.js";
 import { timeLeft } from "../core/deadline.js";
-import { PluginKitError } from "../core/error.js";
-import { type Env, numberOption } from "../core/options.js";
-import { indexManifest, providersOf } from "../manifest/lookup.js";
+import { type Operation, operationOf } from "../manifest/chat-url.js";
+import { indexManifest, type Resolution } from "../manifest/lookup.js";
 import type { Manifest, ManifestProvider } from "../manifest/manifest-types.js";
-import type { SidecarRoute } from "./export.js";
-import { chatUrl, writtenUrl } from "./upstream.js";
-
-/** `ts` keeps everything on the gateway. `bifrost` is `auto` with no cooldown and no fallback. */
-export type RelayMode = "ts" | "auto" | "bifrost";
+import { isOmniRoutesOwn } from "../manifest/origin.js";
+import type { Body } from "./export.js";
+import { type ParamCheck, paramCheck } from "./params.js";
+import {
+  isSwitchedOff,
+  type RouterOptions,
+  type RouterSettings,
+  readRouterOptions,
+} from "./router-options.js";
+import { currentRoute } from "./routes.js";
 
 /** Why a request stays on the gateway. The first that applies is given, in this order. */
 export type RouteReason =
@@ -17,7 +21,9 @@ export type RouteReason =
   | "ambiguous"
   | "ineligible"
   | "not-exported"
+  | "model-unlisted"
   | "format-mismatch"
+  | "params"
   | "not-promoted"
   | "cooldown";
 
@@ -28,6 +34,8 @@ export type RouteDecision =
       readonly provider: string;
       /** The model name to send to the sidecar. */
       readonly model: string;
+      /** The operation to call on the sidecar. Absent only for the host's own route in another format. */
+      readonly operation: Operation | undefined;
       /** Whether to retry on the gateway if the sidecar fails. */
       readonly fallback: boolean;
     }
@@ -35,63 +43,69 @@ export type RouteDecision =
       readonly backend: "ts";
       readonly reason: RouteReason;
       readonly provider?: string;
+      /** With `params`, when the body was given: the field that kept the request on the gateway. */
+      readonly param?: string;
       /** With `cooldown`: how much of it is left. */
       readonly retryAfterMs?: number;
     };
 
-/** What a router needs. All but `share` are read once, when it is created. */
-export interface RouterOptions {
-  /** An export's `routes`, and any of the host's own. */
-  readonly routes: Readonly<Record<string, SidecarRoute>>;
-  /** Gives `OMNIROUTE_RELAY_BACKEND`, when there is no `mode`. With neither, the mode is `ts`. */
-  readonly env?: Env | undefined;
-  readonly mode?: RelayMode | undefined;
-  /** Providers that win a bare model name with several owners, best first. */
-  readonly prefer?: readonly string[] | undefined;
-  /** The part of a provider's requests to send, from 0 to 1. Defaults to 0 with caveats, else 1. */
-  readonly share?: ((providerId: string) => number) | undefined;
-  /** Defaults to 5,000. */
-  readonly cooldownMs?: number | undefined;
-  /** Defaults to `Date.now`. */
-  readonly now?: (() => number) | undefined;
-  /** Defaults to `Math.random`. */
-  readonly random?: (() => number) | undefined;
-}
-
 /** Decides, and sends nothing: the host makes the request and reports how it went. */
 export interface Router {
-  route(model: string): RouteDecision;
+  /**
+   * Takes the request's body, in the provider's format. A model's name alone does not show which fields
+   * the request has, so it gives `params` wherever a field could be altered.
+   */
+  route<RequestBody extends { readonly model: string }>(modelOrBody: string | RequestBody): RouteDecision;
   /** Starts a provider's cooldown. With no id, the sidecar itself is down, and every provider waits. */
   reportFailure(providerId?: string): void;
   /** Ends the cooldown that `reportFailure` started with the same argument. */
   reportSuccess(providerId?: string): void;
 }
 
-function readMode({ mode, env }: RouterOptions): RelayMode {
-  const value =
-    String(mode ?? env?.OMNIROUTE_RELAY_BACKEND ?? "")
-      .trim()
-      .toLowerCase() || "ts";
-  if (value === "ts" || value === "auto" || value === "bifrost") return value;
-  const source = mode === undefined ? "OMNIROUTE_RELAY_BACKEND" : "mode";
-  throw new PluginKitError("invalid-argument", `${source} must be ts, auto or bifrost`);
+/** A current route, ready for look-ups. */
+interface Target {
+  readonly name: string;
+  readonly operation: Operation | undefined;
+  readonly models: ReadonlySet<string> | undefined;
+  readonly takesUnlisted: boolean;
+  readonly params: ParamCheck;
 }
 
-function readRoutes(input: unknown) {
-  return checked("invalid-argument", "router options", (at) => {
-    at.path.push("routes");
-    const routes = Object.entries(object(input, at) ?? {}).map(([id, value]) => {
-      const here = { path: ["routes", id], issues: at.issues };
-      const route = object(value, here) ?? {};
-      const models = optional(texts, route.models, here, "models");
-      const prefix = `${nonBlank(route.name, here, "name")}/`;
-      return [
-        id,
-        { prefix, url: nonBlank(route.url, here, "url"), models: models && new Set(models) },
-      ] as const;
+function targetsOf(manifest: Manifest, settings: RouterSettings): Map<ManifestProvider, Target> {
+  const targets = new Map<ManifestProvider, Target>();
+  const isIncomplete = isOmniRoutesOwn(manifest);
+  for (const provider of manifest.providers) {
+    const saved = settings.routes.get(provider.id);
+    const route = saved && currentRoute(saved, provider);
+    if (!route || (route.sidecar && isIncomplete)) continue;
+    targets.set(provider, {
+      name: route.name,
+      operation: operationOf(provider.format),
+      models: route.models && new Set(route.models),
+      takesUnlisted: provider.passthroughModels || !route.sidecar,
+      params: paramCheck(route, settings.clearedParams.get(provider.id)),
     });
-    return new Map(routes);
-  });
+  }
+  return targets;
+}
+
+type Found = Extract<Resolution, { status: "found" }>;
+type Refusal = { readonly reason: RouteReason; readonly param?: string };
+
+/** Why the upstream would not get from the sidecar what the gateway would send it, if it would not. */
+function difference(found: Found, target: Target, body: Body | undefined): Refusal | undefined {
+  const { provider, model } = found;
+  if (!model && !target.takesUnlisted) return { reason: "model-unlisted" };
+  if (target.models && !target.models.has(found.upstreamModel)) return { reason: "not-exported" };
+  if ((model?.targetFormat ?? provider.format) !== provider.format) return { reason: "format-mismatch" };
+
+  // The gateway removes these from the body, and a sidecar would pass them on.
+  const unsupported = model?.unsupportedParams ?? provider.unsupportedParams;
+  if (!body) return target.params.needsBody || unsupported?.length ? { reason: "params" } : undefined;
+  const param =
+    unsupported?.find((name) => Object.hasOwn(body, name) && body[name] !== undefined) ??
+    target.params.firstAltered(body);
+  return param === undefined ? undefined : { reason: "params", param };
 }
 
 /**
@@ -99,26 +113,29 @@ function readRoutes(input: unknown) {
  * request, and its manifest is indexed again only when it returns another object.
  *
  * @throws `invalid-argument` for an unknown mode or a malformed route.
+ * @example
+ * ```ts
+ * import type { Manifest } from "provider-plugin-kit";
+ * import { createRouter, toBifrostConfig } from "provider-plugin-kit/sidecar";
+ *
+ * declare const manifest: Manifest;
+ * const router = createRouter(manifest, { routes: toBifrostConfig(manifest).routes, mode: "auto" });
+ * const decision = router.route({ model: "swift/swift-70b", messages: [], temperature: 0 });
+ * console.log(decision.backend === "sidecar" ? decision.operation : decision.reason);
+ * ```
  */
 export function createRouter(source: Manifest | (() => Manifest), options: RouterOptions): Router {
-  const routes = readRoutes(options?.routes);
-  const { prefer, share, now = Date.now, random = Math.random } = options;
-  const mode = readMode(options);
-  const cooldownMs = mode === "bifrost" ? 0 : numberOption("cooldownMs", options.cooldownMs, 5000);
-  /** When each provider last failed. The sidecar itself is `undefined`. */
+  const settings = readRouterOptions(options);
+  const { mode, cooldownMs } = settings;
+  const { env, prefer, share } = options;
+  const now = options.now ?? Date.now;
+  const random = options.random ?? Math.random;
+  /** When each provider last failed. The key `undefined` stands for the sidecar itself. */
   const failedAt = new Map<string | undefined, number>();
 
   function prepare(manifest: Manifest) {
-    const isCurrent = (provider: ManifestProvider) => {
-      const url = routes.get(provider.id)?.url;
-      return url !== undefined && (url === chatUrl(provider) || url === writtenUrl(provider));
-    };
-    const current = new Map(
-      providersOf(manifest)
-        .filter(isCurrent)
-        .map((provider) => [provider, routes.get(provider.id)]),
-    );
-    return { manifest, current, index: indexManifest(manifest, { prefer }) };
+    const index = indexManifest(manifest, { prefer });
+    return { manifest, index, targets: targetsOf(manifest, settings) };
   }
   // Starting with an empty manifest checks `prefer` now, and not on the first request.
   let prepared = prepare(
@@ -126,43 +143,43 @@ export function createRouter(source: Manifest | (() => Manifest), options: Route
   );
 
   function cooldownLeft(id: string | undefined): number {
+    if (!failedAt.has(id)) return 0;
     const left = timeLeft(failedAt.get(id), cooldownMs, now());
     if (left === 0) failedAt.delete(id);
     return left;
   }
 
-  function route(model: string): RouteDecision {
-    if (mode === "ts") return { backend: "ts", reason: "disabled" };
+  function route(request: unknown): RouteDecision {
+    if (mode === "ts" || isSwitchedOff(env)) return { backend: "ts", reason: "disabled" };
     const manifest = typeof source === "function" ? source() : source;
     if (prepared.manifest !== manifest) prepared = prepare(manifest);
-    const found = prepared.index.resolve(model);
+    const body = isObject(request) ? request : undefined;
+    const found = prepared.index.resolve((body ? body.model : request) as string);
     if (found.status !== "found") {
       return { backend: "ts", reason: found.status === "unknown" ? "provider-unknown" : "ambiguous" };
     }
 
-    const { id: provider, sidecar, format } = found.provider;
+    const { id: provider, sidecar } = found.provider;
     if (!sidecar.eligible) return { backend: "ts", reason: "ineligible", provider };
-    const target = prepared.current.get(found.provider);
-    if (!target || target.models?.has(found.upstreamModel) === false)
-      return { backend: "ts", reason: "not-exported", provider };
-    if ((found.model?.targetFormat ?? format) !== format)
-      return { backend: "ts", reason: "format-mismatch", provider };
-    const part = share ? share(provider) : Number(!sidecar.caveats?.length);
-    if (!(part >= 1 || random() < part)) return { backend: "ts", reason: "not-promoted", provider };
-    const retryAfterMs = failedAt.size && Math.max(cooldownLeft(undefined), cooldownLeft(provider));
+    const target = prepared.targets.get(found.provider);
+    if (!target) return { backend: "ts", reason: "not-exported", provider };
+    const refusal = difference(found, target, body);
+    if (refusal) return { backend: "ts", provider, ...refusal };
+
+    const usualShare = sidecar.caveats?.length ? 0 : 1;
+    const part = share ? share(provider) : usualShare;
+    const isChosen = part >= 1 || random() < part;
+    if (!isChosen) return { backend: "ts", reason: "not-promoted", provider };
+    const retryAfterMs = Math.max(cooldownLeft(undefined), cooldownLeft(provider));
     if (retryAfterMs > 0) return { backend: "ts", reason: "cooldown", provider, retryAfterMs };
-    return {
-      backend: "sidecar",
-      provider,
-      model: target.prefix + found.upstreamModel,
-      fallback: mode === "auto",
-    };
+    const model = `${target.name}/${found.upstreamModel}`;
+    return { backend: "sidecar", provider, model, operation: target.operation, fallback: mode === "auto" };
   }
 
   return {
     route,
     reportFailure(id) {
-      if (id === undefined || routes.has(id)) failedAt.set(id, now());
+      if (id === undefined || settings.routes.has(id)) failedAt.set(id, now());
     },
     reportSuccess(id) {
       failedAt.delete(id);

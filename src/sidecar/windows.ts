@@ -4,20 +4,26 @@ export interface Tally {
   readonly failed: number;
 }
 
+const NO_OUTCOME = 0;
+const SUCCEEDED = 1;
+const FAILED = 2;
+
 /** A tally over the last `size` requests, of which some have no outcome to count. */
 export function outcomeWindow(size: number): Tally & { add(ok: boolean | undefined): void } {
-  const [COUNTED, FAILED] = [1, 2];
   const ring = new Uint8Array(size);
   let next = 0;
+  function count(outcome: number | undefined, change: 1 | -1): void {
+    if (outcome !== NO_OUTCOME) tally.total += change;
+    if (outcome === FAILED) tally.failed += change;
+  }
   const tally = {
     total: 0,
     failed: 0,
     add(ok: boolean | undefined) {
-      const oldest = ring[next] as number;
-      const newest = Number(ok === true) * COUNTED + Number(ok === false) * FAILED;
-      tally.total += Number(newest > 0) - Number(oldest > 0);
-      tally.failed += Number(newest === FAILED) - Number(oldest === FAILED);
-      ring[next] = newest;
+      count(ring[next], -1);
+      if (typeof ok === "boolean") ring[next] = ok ? SUCCEEDED : FAILED;
+      else ring[next] = NO_OUTCOME;
+      count(ring[next], 1);
       next = (next + 1) % size;
     },
   };
@@ -39,7 +45,8 @@ export function latencyWindow(size: number): LatencyWindow {
 
   function rankOf(ms: number): number {
     let low = 0;
-    for (let high = latencies.total; low < high; ) {
+    let high = latencies.total;
+    while (low < high) {
       const middle = (low + high) >> 1;
       if ((sorted[middle] as number) < ms) low = middle + 1;
       else high = middle;
@@ -56,8 +63,10 @@ export function latencyWindow(size: number): LatencyWindow {
         latencies.total--;
       }
       const rank = rankOf(ms);
-      sorted.copyWithin(rank + 1, rank, latencies.total++);
-      sorted[rank] = ring[next] = ms;
+      sorted.copyWithin(rank + 1, rank, latencies.total);
+      latencies.total++;
+      sorted[rank] = ms;
+      ring[next] = ms;
       next = (next + 1) % size;
     },
     quantile(q: number, z = 0) {

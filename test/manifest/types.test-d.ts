@@ -1,3 +1,4 @@
+import fc from "fast-check";
 import {
   buildManifest,
   capabilityTags,
@@ -5,6 +6,8 @@ import {
   type Manifest,
   redactModel,
 } from "provider-plugin-kit";
+import { registryArbitrary } from "provider-plugin-kit/arbitraries";
+import type { Router } from "provider-plugin-kit/sidecar";
 import { expectTypeOf, test } from "vitest";
 
 const base = { format: "openai", executor: "default", authType: "apikey", authHeader: "bearer" } as const;
@@ -59,4 +62,19 @@ test("an inline literal with extra fields", () => {
   buildManifest([{ ...base }]);
   // @ts-expect-error the manifest is read-only
   manifest.providers.pop();
+});
+
+test("generated entries have the host's own fields", () => {
+  fc.property(registryArbitrary({ extraFields: { seats: fc.nat() } }), (registry) => {
+    expectTypeOf(registry.acme?.seats).toEqualTypeOf<number | undefined>();
+    buildManifest(registry, { sidecar: { rules: [(entry) => (entry.seats > 1 ? "shared" : undefined)] } });
+  });
+});
+
+test("route takes a name, or any body with a model", () => {
+  const { route } = {} as Router;
+  route("swift/m");
+  route({ model: "swift/m", messages: [], max_tokens: 5 });
+  // @ts-expect-error a body needs a model
+  route({ messages: [] });
 });

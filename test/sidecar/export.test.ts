@@ -1,11 +1,13 @@
 import fc from "fast-check";
-import { buildManifest, indexManifest } from "provider-plugin-kit";
+import { buildManifest, indexManifest, parseManifest } from "provider-plugin-kit";
 import { registryArbitrary } from "provider-plugin-kit/arbitraries";
 import { createRouter, toBifrostConfig, toCliProxyConfig } from "provider-plugin-kit/sidecar";
 import { describe, expect, test } from "vitest";
-import { entry, thrown } from "../support/entries.js";
+import saved from "../manifest/released/saved.json";
+import { entry, inOmniRoutesForm, thrown } from "../support/entries.js";
 import { hasShared, sharedJson } from "../support/shared.mjs";
 import { viaBifrost, viaCliProxy } from "../support/sidecars.js";
+import { variedRegistry } from "../support/varied-registry.mjs";
 
 const toCliProxy = (manifest) => toCliProxyConfig(manifest, { apiKey: () => "KEY" });
 const one = (fields, options) => buildManifest([entry({ models: [{ id: "m" }], ...fields })], options);
@@ -39,12 +41,13 @@ describe.each([
     const reached = new Set();
     for (const { id, models } of manifest.providers) {
       for (const name of [...models.flatMap((model) => [model.id, ...(model.aliases ?? [])]), "unlisted"]) {
-        const decision = router.route(`${id}/${name}`);
+        const decision = router.route({ model: `${id}/${name}` });
         if (decision.backend !== "sidecar") continue;
         expect(via(config, decision.model)).toEqual({
           ...ownRequest(registry[id]),
           model: resolve(`${id}/${name}`).upstreamModel,
         });
+        expect(new URL(ownRequest(registry[id]).url).pathname.endsWith(decision.operation)).toBe(true);
         reached.add(id);
       }
     }
@@ -54,13 +57,51 @@ describe.each([
   test.skipIf(!hasShared)(
     `at least ${atLeast} real providers are called as the gateway calls them (needs ../shared)`,
     () => {
-      const { reached, routes } = checkExport(sharedJson("omniroute-registry.json"));
-      expect([...reached].sort()).toEqual(Object.keys(routes).sort());
+      const real = sharedJson("omniroute-registry.json");
+      const { reached, routes } = checkExport(real);
+      // A provider that lists no models, and passes none through, has nothing to send.
+      const unreached = Object.keys(routes).filter((id) => !reached.has(id));
+      expect(unreached.filter((id) => real[id].models.length > 0)).toEqual([]);
       expect(reached.size).toBeGreaterThanOrEqual(atLeast);
     },
   );
 
-  test("so are generated ones", () => {
+  test(`so are ${atLeast} of a generated registry of that size`, () => {
+    expect(checkExport(variedRegistry(260)).reached.size).toBeGreaterThanOrEqual(atLeast);
+  });
+
+  describe("OmniRoute's own manifest", () => {
+    const label = { generatedFrom: "open-sse/config/providers" };
+    const expectRefused = (manifest) => {
+      const { routes, skipped } = toConfig(manifest);
+      expect(routes).toEqual({});
+      expect(skipped).toHaveLength(manifest.providers.length);
+      for (const { reason } of skipped) expect(reason).toContain("OmniRoute's own manifest lacks");
+    };
+
+    test.skipIf(!hasShared)("is refused (needs ../shared)", () => {
+      expectRefused(parseManifest(sharedJson("omniroute-manifest.json")));
+    });
+
+    test("is refused in a generated likeness, and routes from ours are not used with it", () => {
+      const ours = one({ modelIdPrefix: "accounts/" });
+      const theirs = parseManifest(inOmniRoutesForm(ours));
+      expectRefused(theirs);
+      const router = createRouter(theirs, { routes: toConfig(ours).routes, mode: "auto" });
+      expect(router.route({ model: "acme/m" }).reason).toBe("not-exported");
+    });
+
+    test("is not confused with ours under the same label, even after a round trip", () => {
+      const received = parseManifest(JSON.stringify(one({}, label)));
+      expect(toConfig(received)).toEqual(toConfig(one()));
+    });
+
+    test("is not confused with one that 0.1.0 built under that label", () => {
+      expect(Object.keys(toConfig(parseManifest({ ...saved.manifest, ...label })).routes)).toContain("plain");
+    });
+  });
+
+  test("property-test registries are called as the gateway calls them", () => {
     let reached = 0;
     fc.assert(
       fc.property(registryArbitrary(), (registry) => {
@@ -78,13 +119,16 @@ describe.each([
     [{ baseUrls: ["https://b.test/v1"] }, "set baseUrl"],
     [{ baseUrl: "https://a.test/v1?version=1", chatPath: "/chat/completions" }, "do not join"],
     [{ baseUrl: "https://a.co", chatPath: "v1/chat/completions" }, "do not join"],
+    [{ baseUrl: "https://a.test/v1/", chatPath: "/chat/completions" }, "doubled path"],
+    [{ chatPath: "/chat/completions" }, "doubled path"],
     [{ authHeader: "x-key" }, "change authHeader"],
     [{ authHeader: "Authorization" }, "change authHeader"],
     [{ authPrefix: "Key " }, "change authHeader"],
     [{ executor: "native" }, "add its route"],
   ])("%j is skipped: %s", (fields, reason) => {
     const { routes, skipped } = toConfig(one(fields, { sidecar: { executors: ["native"] } }));
-    expect([routes, skipped]).toEqual([{}, [{ provider: "acme", reason: expect.stringContaining(reason) }]]);
+    expect(routes).toEqual({});
+    expect(skipped).toEqual([{ provider: "acme", reason: expect.stringContaining(reason) }]);
   });
 });
 
@@ -98,14 +142,11 @@ test("no two providers share a name, key name or variable, and none depends on i
       const providersOf = (some) =>
         toBifrostConfig(buildManifest(some.map((id) => entry({ id })))).config.providers;
       const providers = providersOf(all);
-      const texts = Object.entries(providers).flatMap(
-        ([
-          name,
-          {
-            keys: [key],
-          },
-        ]) => [`p ${name}`, key.name, key.value],
-      );
+      const texts = Object.entries(providers).flatMap(([name, { keys }]) => [
+        `p ${name}`,
+        keys[0].name,
+        keys[0].value,
+      ]);
       expect(new Set(texts.map((text) => text.toLowerCase())).size).toBe(all.length * 3);
       expect(providers).toMatchObject(providersOf(all.slice(0, 1)));
     }),
@@ -121,7 +162,11 @@ test("a Bifrost provider, whole", () => {
     providers: {
       "gw-z-ai": {
         keys: [{ name: "gw-z-ai-key", value: "env.Z_AI_API_KEY", models: ["*"], weight: 1 }],
-        network_config: { base_url: "https://api.z.test", default_request_timeout_in_seconds: 2 },
+        network_config: {
+          base_url: "https://api.z.test",
+          default_request_timeout_in_seconds: 2,
+          stream_idle_timeout_in_seconds: 5,
+        },
         custom_provider_config: {
           base_provider_type: "openai",
           allowed_requests: { chat_completion: true, chat_completion_stream: true },
@@ -130,6 +175,35 @@ test("a Bifrost provider, whole", () => {
       },
     },
   });
+});
+
+test.each([
+  [undefined, 600, 600],
+  [900_000, 900, 900],
+  [7_200_000, 7200, 3600],
+])(
+  "a timeoutMs of %s gives Bifrost %i s for a request and %i s for an idle stream",
+  (timeoutMs, request, idle) => {
+    expect(toBifrostConfig(one({ timeoutMs })).config.providers["gw-acme"].network_config).toMatchObject({
+      default_request_timeout_in_seconds: request,
+      stream_idle_timeout_in_seconds: idle,
+    });
+  },
+);
+
+test("Bifrost calls a provider whose key is optional without one, if keyEnv gives none", () => {
+  const { config } = toBifrostConfig(one({ authType: "optional" }), { keyEnv: () => undefined });
+  expect(viaBifrost(config, "gw-acme/m").auth).toBeUndefined();
+  expect(toBifrostConfig(one(), { keyEnv: () => undefined }).skipped[0].reason).toContain("needs a key");
+});
+
+test.each([
+  ["claude", "https://a.test/v1/messages?beta=true"],
+  ["openai-responses", "https://a.test/v1/responses"],
+])("CLIProxyAPI gets no %s provider, because it always rewrites the request", (format, baseUrl) => {
+  const { config, skipped } = toCliProxy(one({ format, baseUrl }));
+  expect(Object.values(config).flat()).toEqual([]);
+  expect(skipped[0].reason).toContain(`always rewrites ${format} requests`);
 });
 
 test.each([
@@ -148,15 +222,31 @@ test("a key returned as a variable's name is refused, and not quoted", () => {
   expect(thrown(() => toBifrostConfig(one(), { keyEnv: () => "sk-secret" })).message).not.toContain("secret");
 });
 
+test("CLIProxyAPI is not told that a provider is OpenRouter, whose requests it would add to", () => {
+  expect(toCliProxy(one({ id: "openrouter" })).config["openai-compatibility"]).toMatchObject([
+    { name: "gw-open_router", prefix: "gw-openrouter" },
+  ]);
+});
+
 test("CLIProxyAPI gets no model that it would change, and no provider without its key", () => {
-  const models = ["m", "M", "m(free)"].map((id) => ({ id, contextLength: 8 }));
+  const models = ["m", "M", "m(free)", "openai/gpt-image-2"].map((id) => ({ id, contextLength: 8 }));
   expect(toCliProxy(one({ models })).config["openai-compatibility"]).toEqual([
     {
       name: "gw-acme",
       prefix: "gw-acme",
       "base-url": "https://api.acme.test/v1",
       "api-key-entries": [{ "api-key": "KEY" }],
-      models: [{ name: "m", alias: "m", "display-name": "m", "max-context-length": 8 }],
+      "disable-cooling": true,
+      "request-retry": 0,
+      models: [
+        {
+          name: "m",
+          alias: "m",
+          "display-name": "m",
+          "max-context-length": 8,
+          thinking: { levels: ["none", "auto", "minimal", "low", "medium", "high", "xhigh", "max"] },
+        },
+      ],
     },
   ]);
   const keyless = (fields) => toCliProxyConfig(one(fields), { apiKey: () => undefined }).skipped;

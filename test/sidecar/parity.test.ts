@@ -79,6 +79,39 @@ test("an incident that hits both paths does not flatter a slower sidecar", () =>
   }
 });
 
+test("a sidecar that is four times slower at the median is held, though its tail is no worse", () => {
+  const { record, verdict, share } = createParityTracker();
+  const random = seededRandom(1);
+  for (let request = 0; request < 2000; request++) {
+    for (const [backend, usualMs] of [
+      ["sidecar", 400],
+      ["ts", 100],
+    ]) {
+      record({
+        provider: "p",
+        backend,
+        ok: true,
+        latencyMs: (random() < 0.2 ? 5000 : usualMs) + random() * 10,
+      });
+    }
+    expect(share("p")).toBe(0.05);
+  }
+  expect(verdict("p")).toMatchObject({
+    status: "hold",
+    reasons: ["median latency is worse on the sidecar"],
+    ts: { medianLatencyMs: expect.closeTo(106, -1) },
+  });
+});
+
+test("requests that the router keeps on the gateway do not block a promotion", () => {
+  const { record, verdict } = createParityTracker();
+  for (let request = 0; request < 1000; request++) {
+    record({ provider: "p", backend: "sidecar", ok: true, latencyMs: 9 });
+    record({ provider: "p", backend: "ts", ok: true, latencyMs: 9, paramsOk: true });
+  }
+  expect(verdict("p").status).toBe("promote");
+});
+
 test("a measure that is rare and never fails does not block a promotion", () => {
   const { record, verdict } = createParityTracker();
   for (const backend of ["ts", "sidecar"]) {
@@ -115,11 +148,13 @@ test("the statistics cover exactly the last window of samples", () => {
     },
     sidecar: { samples: 0 },
   });
-  expect([share("unseen"), verdict("unseen").reasons]).toEqual([0.05, ["each backend needs 200 requests"]]);
+  expect(share("unseen")).toBe(0.05);
+  expect(verdict("unseen").reasons).toEqual(["each backend needs 200 requests"]);
 });
 
 test("bad samples and thresholds are refused", () => {
   const sample = { provider: "p", backend: "ts", ok: true, latencyMs: Number.NaN };
   expect(thrown(() => createParityTracker().record(sample)).message).toContain("latencyMs");
+  expect(thrown(() => createParityTracker().record()).code).toBe("invalid-argument");
   expect(thrown(() => createParityTracker({ window: 100, minSamples: 200 })).message).toContain("minSamples");
 });

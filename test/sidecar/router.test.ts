@@ -1,13 +1,13 @@
 import { buildManifest } from "provider-plugin-kit";
 import { chatUrl, createRouter, toBifrostConfig, toCliProxyConfig } from "provider-plugin-kit/sidecar";
 import { expect, test } from "vitest";
-import { entry, thrown } from "../support/entries.js";
+import { chat, entry, thrown } from "../support/entries.js";
 import { manualClock } from "../support/server.js";
 
 const registry = [
   entry({ id: "a", models: [{ id: "m" }, { id: "both" }, { id: "other", targetFormat: "claude" }] }),
-  entry({ id: "b", models: [{ id: "both" }] }),
-  entry({ id: "caveat", headers: { x: "y" } }),
+  entry({ id: "b", models: [{ id: "both" }], passthroughModels: true }),
+  entry({ id: "caveat", headers: { x: "y" }, passthroughModels: true }),
   entry({ id: "constructor", authHeader: "x-key" }),
   entry({ id: "kiro-1", executor: "kiro" }),
   entry({ id: "kiro-2", executor: "kiro", baseUrl: "https://kiro.test/generate" }),
@@ -15,14 +15,19 @@ const registry = [
 ];
 const manifest = buildManifest(registry);
 const { routes } = toBifrostConfig(manifest);
-const router = (options = {}, source = manifest) =>
-  createRouter(source, { routes, mode: "auto", ...options });
+
+/** A router whose `route` takes a model's name, and makes a plain chat request of it. */
+function router(options = {}, source = manifest) {
+  const made = createRouter(source, { routes, mode: "auto", ...options });
+  return { ...made, route: (model) => made.route(chat(model)) };
+}
 
 test.each([
   ["nope", { reason: "provider-unknown" }],
   ["both", { reason: "ambiguous" }],
   ["cursor/m", { reason: "ineligible", provider: "cursor" }],
   ["constructor/m", { reason: "not-exported", provider: "constructor" }],
+  ["a/new", { reason: "model-unlisted", provider: "a" }],
   ["other", { reason: "format-mismatch", provider: "a" }],
   ["caveat/m", { reason: "not-promoted", provider: "caveat" }],
 ])("%s stays on the gateway: %j", (model, decision) => {
@@ -31,7 +36,7 @@ test.each([
 
 test("the mode comes from the option, then the environment, and is off by default", () => {
   const withEnv = (value, mode) => router({ mode, env: { OMNIROUTE_RELAY_BACKEND: value } }).route("m");
-  const sent = { backend: "sidecar", provider: "a", model: "gw-a/m" };
+  const sent = { backend: "sidecar", provider: "a", model: "gw-a/m", operation: "/chat/completions" };
   for (const off of [withEnv(undefined), withEnv(" "), withEnv("auto", "ts")]) {
     expect(off).toEqual({ backend: "ts", reason: "disabled" });
   }
@@ -40,28 +45,56 @@ test("the mode comes from the option, then the environment, and is off by defaul
   expect(thrown(() => withEnv("on")).message).toContain("OMNIROUTE_RELAY_BACKEND");
 });
 
+test("the mode has a second variable, which counts when the first is blank", () => {
+  const backend = (env) => router({ mode: undefined, env }).route("m").backend;
+  expect(backend({ OMNIROUTE_RELAY_BACKEND: "", RELAY_ROUTING_BACKEND: "auto" })).toBe("sidecar");
+  expect(backend({ OMNIROUTE_RELAY_BACKEND: "ts", RELAY_ROUTING_BACKEND: "auto" })).toBe("ts");
+  expect(backend({ BIFROST_BASE_URL: "http://localhost:8080", BIFROST_ENABLED: "1" })).toBe("ts");
+  expect(thrown(() => backend({ RELAY_ROUTING_BACKEND: "on" })).message).toMatch(/^RELAY_ROUTING_BACKEND/);
+});
+
+test.each(["0", "0\r", "False"])(
+  "the kill switch, set to %j, stops a running router in any mode",
+  (value) => {
+    for (const mode of ["auto", "bifrost"]) {
+      const env = { BIFROST_ENABLED: "1" };
+      const { route } = router({ mode, env });
+      expect(route("m").backend).toBe("sidecar");
+      env.BIFROST_ENABLED = value;
+      expect(route("m")).toEqual({ backend: "ts", reason: "disabled" });
+    }
+  },
+);
+
+test("the cooldown comes from the option, then the environment", () => {
+  function wait(value, cooldownMs) {
+    const env = { OMNIROUTE_BIFROST_FAILURE_COOLDOWN_MS: value };
+    const { route, reportFailure } = router({ env, cooldownMs, now: () => 0 });
+    reportFailure();
+    return route("m").retryAfterMs;
+  }
+  expect(wait("250")).toBe(250);
+  expect(wait("250", 70)).toBe(70);
+  expect(wait(" ")).toBe(5000);
+  expect(wait("0")).toBeUndefined();
+  expect(thrown(() => wait("5s")).message).toContain("OMNIROUTE_BIFROST_FAILURE_COOLDOWN_MS");
+});
+
+test("an unlisted model goes to the sidecar only if its provider passes models through", () => {
+  expect(router().route("b/new").model).toBe("gw-b/new");
+  const listedOnly = router({ routes: toCliProxyConfig(manifest, { apiKey: () => "key" }).routes });
+  expect(listedOnly.route("a/new").reason).toBe("model-unlisted");
+  expect(listedOnly.route("b/new").reason).toBe("not-exported");
+});
+
 test("prefer settles a shared name, and share decides the rest", () => {
   expect(router({ prefer: ["b"] }).route("both").model).toBe("gw-b/both");
   const backend = (share, random) =>
     router({ share: () => share, random: () => random }).route("caveat/m").backend;
-  expect([backend(0.3, 0.29), backend(0.3, 0.3), backend(0, 0), backend(Number.NaN, 0)]).toEqual([
-    "sidecar",
-    "ts",
-    "ts",
-    "ts",
-  ]);
-});
-
-test("a changed URL, or a model added since the export, is not exported", () => {
-  let current = manifest;
-  const listed = toCliProxyConfig(manifest, { apiKey: () => "key" });
-  const { route } = router({ routes: listed.routes }, () => current);
-  expect([route("a/m").backend, route("a/new").reason]).toEqual(["sidecar", "not-exported"]);
-  current = buildManifest([
-    { ...registry[0], models: [{ id: "new" }] },
-    { ...registry[1], baseUrl: "https://moved.test/v1" },
-  ]);
-  expect([route("a/new").reason, route("b/both").reason]).toEqual(["not-exported", "not-exported"]);
+  expect(backend(0.3, 0.29)).toBe("sidecar");
+  expect(backend(0.3, 0.3)).toBe("ts");
+  expect(backend(0, 0)).toBe("ts");
+  expect(backend(Number.NaN, 0)).toBe("ts");
 });
 
 test("a failure cools one provider down, or all of them, but not in bifrost mode", () => {

@@ -11,26 +11,16 @@ export function viaBifrost(config, requested) {
   return { url: urls[0], auth: custom.is_key_less ? undefined : auth, model: rest.join("/") };
 }
 
-const APPENDED = {
-  "openai-compatibility": "/chat/completions",
-  "claude-api-key": "/v1/messages?beta=true",
-  "codex-api-key": "/responses",
-};
-
 export function viaCliProxy(config, requested) {
-  for (const [section, appended] of Object.entries(APPENDED)) {
-    for (const entry of config[section]) {
-      const model = entry.models.find(({ alias }) => `${entry.prefix}/${alias}` === requested);
-      if (!model) continue;
-      const url = entry["base-url"] + appended;
-      const key = entry["api-key"] ?? entry["api-key-entries"][0]?.["api-key"];
-      const isAnthropic = section === "claude-api-key" && new URL(url).origin === "https://api.anthropic.com";
-      return {
-        url,
-        auth: key && (isAnthropic ? `x-api-key: ${key}` : `authorization: Bearer ${key}`),
-        model: model.name,
-      };
-    }
+  for (const entry of config["openai-compatibility"]) {
+    const model = entry.models.find(({ alias }) => `${entry.prefix}/${alias}` === requested);
+    if (!model) continue;
+    const key = entry["api-key-entries"][0]?.["api-key"];
+    return {
+      url: `${entry["base-url"]}/chat/completions`,
+      auth: key && `authorization: Bearer ${key}`,
+      model: model.name,
+    };
   }
   throw new Error(`${requested} is not served`);
 }

@@ -1,0 +1,69 @@
+import { type Cursor, nonBlank, object, optional, report, texts } from "../core/checks.js";
+import { chatUrl, operationOf, writtenUrl } from "../manifest/chat-url.js";
+import type { ManifestProvider } from "../manifest/manifest-types.js";
+import { BIFROST } from "./bifrost.js";
+import { CLI_PROXY } from "./cliproxy.js";
+import { planExport, type Sidecar, type SidecarRoute } from "./export.js";
+import { exportedName } from "./upstream.js";
+
+const SIDECARS: readonly Sidecar[] = [BIFROST, CLI_PROXY];
+
+/** A route that has been checked. */
+export interface Route {
+  readonly name: string;
+  readonly url: string;
+  readonly models: readonly string[] | undefined;
+  readonly alters: readonly string[] | undefined;
+  readonly keeps: readonly string[] | undefined;
+  /** Absent from a route of the host's own. */
+  readonly sidecar: Sidecar | undefined;
+  readonly fingerprint: SidecarRoute["fingerprint"];
+}
+
+/** Checks and copies one route. */
+export function readRoute(input: unknown, at: Cursor): Route | undefined {
+  const route = object(input, at);
+  if (!route) return undefined;
+  const sidecar = SIDECARS.find(({ id }) => id === route.sidecar);
+  if (route.sidecar && !sidecar) report(at, "sidecar", "invalid-type", "must be bifrost or cliproxy");
+  return {
+    name: nonBlank(route.name, at, "name") ?? "",
+    url: nonBlank(route.url, at, "url") ?? "",
+    models: optional(texts, route.models, at, "models"),
+    alters: optional(texts, route.alters, at, "alters"),
+    keeps: optional(texts, route.keeps, at, "keeps"),
+    sidecar,
+    fingerprint: sidecar && nonBlank(route.fingerprint, at, "fingerprint"),
+  };
+}
+
+/** The exports of version 0.1.0 named no sidecar, so only the name tells them from the host's own routes. */
+const isFromFirstRelease = (route: Route, provider: ManifestProvider): boolean =>
+  route.name === exportedName(provider) &&
+  provider.executor === "default" &&
+  operationOf(provider.format) !== undefined;
+
+/** Adds what version 0.1.0 did not record to one of its routes, if the provider can still be exported. */
+function upgraded(route: Route, provider: ManifestProvider): Route | undefined {
+  // Only CLIProxyAPI's routes listed their models.
+  const sidecar: Sidecar = route.models ? CLI_PROXY : BIFROST;
+  const today = planExport(sidecar, provider);
+  if (typeof today === "string") return undefined;
+  const served = new Set(today.route.models);
+  return {
+    ...route,
+    sidecar,
+    models: route.models?.filter((model) => served.has(model)),
+    // That version's configuration for CLIProxyAPI lacked the setting that protects this field.
+    alters: sidecar === CLI_PROXY ? ["reasoning_effort"] : today.route.alters,
+    keeps: today.route.keeps,
+  };
+}
+
+/** The route as it applies to the provider today, or `undefined` if the sidecar's configuration is stale. */
+export function currentRoute(route: Route, provider: ManifestProvider): Route | undefined {
+  if (route.url !== chatUrl(provider) && route.url !== writtenUrl(provider)) return undefined;
+  if (!route.sidecar) return isFromFirstRelease(route, provider) ? upgraded(route, provider) : route;
+  const today = planExport(route.sidecar, provider);
+  return typeof today !== "string" && today.route.fingerprint === route.fingerprint ? route : undefined;
+}

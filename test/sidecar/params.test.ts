@@ -1,0 +1,121 @@
+import { buildManifest } from "provider-plugin-kit";
+import { chatUrl, createRouter, toBifrostConfig, toCliProxyConfig } from "provider-plugin-kit/sidecar";
+import { describe, expect, test } from "vitest";
+import { chat, entry } from "../support/entries.js";
+
+const models = [{ id: "m" }];
+const manifest = buildManifest([
+  entry({ id: "a", models: [{ id: "m" }, { id: "picky", unsupportedParams: ["temperature"] }] }),
+  entry({
+    id: "b",
+    unsupportedParams: ["tools"],
+    models: [{ id: "m" }, { id: "able", unsupportedParams: [] }],
+  }),
+  entry({ id: "claude", format: "claude", authHeader: "x-api-key", baseUrl: "https://c.test/v1", models }),
+  entry({ id: "reply", format: "openai-responses", baseUrl: "https://r.test/v1", models }),
+]);
+
+/** Routes are saved as JSON, so they go through it here too. */
+const routerOf = ({ routes }, options = {}) =>
+  createRouter(manifest, { routes: JSON.parse(JSON.stringify(routes)), mode: "auto", ...options });
+const bifrost = toBifrostConfig(manifest);
+const cliProxy = toCliProxyConfig(manifest, { apiKey: () => "key" });
+const kept = (provider, param) => ({ backend: "ts", reason: "params", provider, param });
+
+describe("Bifrost", () => {
+  const { route } = routerOf(bifrost);
+
+  test.each([
+    ["max_tokens", 100],
+    ["enable_thinking", false],
+    ["fallbacks", ["gw-b/m"]],
+    ["reasoning", { effort: "low" }],
+    ["max_completion_tokens", 5],
+    ["user", "u".repeat(65)],
+    ["tool_choice", "any"],
+    ["stop", "END"],
+    ["stream_options", { include_usage: false }],
+  ])("%s: %j stays on the gateway", (param, value) => {
+    expect(route(chat("a/m", { [param]: value }))).toEqual(kept("a", param));
+  });
+
+  test("the fields that it passes on, and one that is undefined, go to the sidecar", () => {
+    const fields = {
+      stream: true,
+      temperature: 0,
+      max_completion_tokens: 16,
+      stop: ["END"],
+      user: "u",
+      tools: [],
+    };
+    expect(route(chat("a/m", { ...fields, max_tokens: undefined })).backend).toBe("sidecar");
+  });
+
+  test("a name alone is not enough", () => {
+    expect(route("a/m")).toEqual({ backend: "ts", reason: "params", provider: "a" });
+  });
+
+  test("each format has its own fields and operation", () => {
+    expect(route(chat("claude/m", { max_tokens: 100 })).operation).toBe("/messages");
+    expect(route(chat("claude/m", { top_p: 0.5 }))).toEqual(kept("claude", "top_p"));
+    expect(route({ model: "reply/m", input: "Hi", max_output_tokens: 100 }).operation).toBe("/responses");
+    expect(route(chat("reply/m"))).toEqual(kept("reply", "messages"));
+  });
+
+  test("a cleared field goes to that one upstream, and the model's own limits still hold", () => {
+    const cleared = routerOf(bifrost, {
+      clearedParams: { a: ["max_tokens", "enable_thinking", "temperature"] },
+    });
+    expect(cleared.route(chat("a/m", { max_tokens: 100, enable_thinking: true })).backend).toBe("sidecar");
+    expect(cleared.route(chat("b/m", { max_tokens: 100 }))).toEqual(kept("b", "max_tokens"));
+    expect(cleared.route(chat("a/picky", { temperature: 0 }))).toEqual(kept("a", "temperature"));
+  });
+
+  test("no mode or share sends an altered field", () => {
+    const forced = routerOf(bifrost, { mode: "bifrost", share: () => 1 });
+    expect(forced.route(chat("a/m", { max_tokens: 100 })).reason).toBe("params");
+  });
+});
+
+describe("CLIProxyAPI", () => {
+  const { route } = routerOf(cliProxy);
+
+  test("other fields go to the sidecar, and so does a name alone", () => {
+    const fields = { max_tokens: 5, enable_thinking: true, reasoning_effort: "xhigh" };
+    expect(route(chat("a/m", fields)).backend).toBe("sidecar");
+    expect(route("a/m").backend).toBe("sidecar");
+  });
+
+  test.each([
+    ["reasoning_effort", "default"],
+    ["reasoning_effort", null],
+    ["include_reasoning", true],
+    ["reasoning", { exclude: true }],
+    ["stream_options", { include_usage: false }],
+  ])("but %s: %j stays on the gateway", (param, value) => {
+    expect(route(chat("a/m", { [param]: value }))).toEqual(kept("a", param));
+  });
+
+  test("a body in the Responses format, which it would translate, stays on the gateway", () => {
+    expect(route({ model: "a/m", input: "Hi" })).toEqual(kept("a", "input"));
+  });
+
+  test("a model's unsupportedParams, or else its provider's, keep a request on the gateway", () => {
+    expect(route(chat("a/picky", { temperature: 0 }))).toEqual(kept("a", "temperature"));
+    expect(route(chat("b/m", { tools: [] }))).toEqual(kept("b", "tools"));
+    expect(route("a/picky").reason).toBe("params");
+    expect(route(chat("a/picky")).backend).toBe("sidecar");
+    expect(route(chat("b/able", { tools: [] })).backend).toBe("sidecar");
+  });
+});
+
+test("a route of the host's own alters only what it says, and takes unlisted models", () => {
+  const own = { name: "mine", url: chatUrl(manifest.providers[0]), alters: ["seed"] };
+  const { route } = routerOf({ routes: { a: own } });
+  expect(route(chat("a/new", { max_tokens: 1 })).model).toBe("mine/new");
+  expect(route(chat("a/m", { seed: 1 }))).toEqual(kept("a", "seed"));
+});
+
+test.each([undefined, null, 7, [], {}, { model: 7 }])("%j names no provider", (body) => {
+  expect(routerOf(bifrost).route(body)).toEqual({ backend: "ts", reason: "provider-unknown" });
+});
