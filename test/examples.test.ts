@@ -1,9 +1,13 @@
 import { execFileSync } from "node:child_process";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { buildManifest, checkRegistry, redactModel } from "provider-plugin-kit";
+import { chatUrl } from "provider-plugin-kit/sidecar";
 import { expect, test, vi } from "vitest";
+import { fromModelsDev } from "../docs/examples/models-dev.mjs";
 import { entry } from "./support/entries.js";
 import { temporaryFolder } from "./support/folders.js";
+import { hasShared, sharedJson } from "./support/shared.mjs";
 
 const run = (name, ...args) =>
   execFileSync(process.execPath, [`docs/examples/${name}`, ...args], { encoding: "utf8", stdio: "pipe" });
@@ -13,6 +17,50 @@ test("the table example prints its own registry, or a file as Windows saves it",
   const file = join(temporaryFolder(), "registry.json");
   writeFileSync(file, `\ufeff${JSON.stringify([entry()])}\r\n`);
   expect(run("manifest-table.mjs", file)).toMatch(/^acme +yes/m);
+});
+
+const catalog = {
+  own: {
+    npm: "@ai-sdk/anthropic",
+    models: { m: { name: "M", limit: { context: 0, output: 8 }, temperature: false } },
+  },
+  bare: { npm: "@ai-sdk/openai-compatible", api: "https://bare.example", models: { m: { id: "m" } } },
+  slash: { npm: "@ai-sdk/openai-compatible", api: "https://slash.example/mode/v1/", models: {} },
+  whole: { npm: "@ai-sdk/openai-compatible", api: "https://whole.example/v1/chat/completions", models: {} },
+  nowhere: { npm: "@ai-sdk/openai-compatible", models: {} },
+  signed: { npm: "@ai-sdk/amazon-bedrock", api: "https://signed.example", models: {} },
+};
+
+const eligibleUrls = (json) =>
+  buildManifest(fromModelsDev(json))
+    .providers.filter(({ sidecar }) => sidecar.eligible)
+    .map(chatUrl);
+
+test("a models.dev catalog becomes a registry with whole chat URLs, and the table example takes it", () => {
+  expect(eligibleUrls(catalog)).toEqual([
+    "https://bare.example/chat/completions",
+    "https://api.anthropic.com/v1/messages",
+    "https://slash.example/mode/v1/chat/completions",
+    "https://whole.example/v1/chat/completions",
+  ]);
+  expect(redactModel(fromModelsDev(catalog).own.models[0])).toStrictEqual({
+    id: "m",
+    name: "M",
+    maxOutputTokens: 8,
+    unsupportedParams: ["temperature"],
+  });
+  const file = join(temporaryFolder(), "api.json");
+  writeFileSync(file, JSON.stringify(catalog));
+  expect(run("manifest-table.mjs", file)).toContain("4 of 6 providers are eligible");
+});
+
+test.skipIf(!hasShared)("so does a sample of the real catalog (needs ../shared)", () => {
+  const sample = sharedJson("models-dev-sample.json");
+  expect(checkRegistry(fromModelsDev(sample))).toEqual([]);
+  const urls = eligibleUrls(sample);
+  expect(urls).toHaveLength(10);
+  for (const url of urls)
+    expect(url).toMatch(/^https?:\/\/[^/]+(?:\/[\w-]+)*\/(?:chat\/completions|messages)$/);
 });
 
 test("the migration example promotes one provider, holds another and moves a native one", () => {

@@ -1,7 +1,9 @@
 // Prints each provider's tags and eligibility: npm run example [-- registry.json]
+// The file may also be models.dev's api.json.
 import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { buildManifest, checkRegistry } from "provider-plugin-kit";
+import { fromModelsDev, isModelsDevCatalog } from "./models-dev.mjs";
 import { registry as sample } from "./registry.mjs";
 
 function fail(message) {
@@ -9,7 +11,7 @@ function fail(message) {
   process.exit(1);
 }
 
-function readRegistry(file) {
+function readJson(file) {
   try {
     // npm runs scripts in the package's folder. TextDecoder drops a byte-order mark.
     const bytes = readFileSync(resolve(process.env.INIT_CWD ?? ".", file));
@@ -22,10 +24,20 @@ function readRegistry(file) {
   }
 }
 
+function readRegistry(file) {
+  const json = readJson(file);
+  try {
+    return isModelsDevCatalog(json) ? fromModelsDev(json) : json;
+  } catch (error) {
+    fail(`${file}: it looks like models.dev's catalog, but a part has another shape: ${error.message}`);
+  }
+}
+
 const registry = process.argv[2] ? readRegistry(process.argv[2]) : sample;
 const issues = checkRegistry(registry);
-for (const { severity, path, message } of issues)
+for (const { severity, path, message } of issues) {
   console.error(`${severity}: ${path || "registry"}: ${message}`);
+}
 if (issues.some(({ severity }) => severity === "error")) fail("No manifest was built.");
 
 const { providers } = buildManifest(registry);
@@ -43,13 +55,9 @@ const rows = [
 const widths = rows[0].map((_, column) =>
   rows.reduce((width, row) => Math.max(width, row[column].length), 0),
 );
-for (const row of rows)
-  console.log(
-    row
-      .map((cell, column) => cell.padEnd(widths[column]))
-      .join("  ")
-      .trimEnd(),
-  );
-console.log(
-  `\n${providers.filter(({ sidecar }) => sidecar.eligible).length} of ${providers.length} providers are eligible for a sidecar.`,
-);
+for (const row of rows) {
+  const cells = row.map((cell, column) => cell.padEnd(widths[column]));
+  console.log(cells.join("  ").trimEnd());
+}
+const eligible = providers.filter(({ sidecar }) => sidecar.eligible);
+console.log(`\n${eligible.length} of ${providers.length} providers are eligible for a sidecar.`);
