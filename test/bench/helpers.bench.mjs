@@ -1,18 +1,15 @@
 import {
-  buildManifest,
   capabilityTags,
   redactAuth,
   redactModel,
   sidecarEligibility,
   toRegistryModels,
 } from "provider-plugin-kit";
-import { checkManifest } from "provider-plugin-kit/testing";
 import { compare } from "./measure.mjs";
 import { generatedRegistry } from "./registries.mjs";
 
 export default async function* () {
-  const registry = generatedRegistry(259);
-  const [entry] = Object.values(registry);
+  const [entry] = Object.values(generatedRegistry(259));
   const credential = (length) => ({
     storage: { token: crypto.randomUUID().repeat(length / 36) },
     metadata: { plan: "pro" },
@@ -23,11 +20,6 @@ export default async function* () {
       contextLength: 8192,
       supportedParameters: ["tools"],
     }));
-  const check = (all) => {
-    const manifest = buildManifest(all);
-    return Object.defineProperty(() => checkManifest(manifest, all), "name", { value: "checkManifest" });
-  };
-  const large = generatedRegistry(2590);
   for (const [work, input, value] of [
     [capabilityTags, "one entry", entry],
     [sidecarEligibility, "one entry", entry],
@@ -36,8 +28,6 @@ export default async function* () {
     [redactAuth, "a 1 MB credential", credential(1e6)],
     [toRegistryModels, "10 models", discovered(10)],
     [toRegistryModels, "10,000 models", discovered(10_000)],
-    [check(registry), "259 providers", registry],
-    [check(large), "2,590 providers", large],
   ]) {
     const against = "`JSON.stringify` of the input";
     yield compare({

@@ -1,6 +1,8 @@
 import { buildManifest, checkRegistry, indexManifest, parseManifest } from "provider-plugin-kit";
+import { checkManifest } from "provider-plugin-kit/testing";
+import { firstCallRows } from "./first-call.mjs";
 import { compare } from "./measure.mjs";
-import { generatedRegistry, linearScan, modelNames, registries } from "./registries.mjs";
+import { generatedRegistry, linearScan, modelNames, realSizeLabel, registries } from "./registries.mjs";
 
 export default async function* () {
   for (const [input, registry] of registries) {
@@ -17,9 +19,15 @@ export default async function* () {
       ...stringify,
       path: "`buildManifest`",
       ours: () => buildManifest(registry),
-      target: target(1),
+      target: input === realSizeLabel ? 1.2 : undefined,
     });
     yield compare({ ...stringify, path: "`checkRegistry`", ours: () => checkRegistry(registry) });
+    yield compare({
+      ...stringify,
+      path: "`checkManifest`, with the registry",
+      ours: () => checkManifest(manifest, registry),
+      target: target(10),
+    });
     yield compare({ ...stringify, path: "`indexManifest`", ours: () => indexManifest(manifest) });
     yield compare({
       path: "`parseManifest`",
@@ -41,7 +49,8 @@ export default async function* () {
       target: target(0.05),
     });
   }
-  const [small, large] = [generatedRegistry(259), generatedRegistry(2590)];
+  const small = generatedRegistry(259);
+  const large = generatedRegistry(2590);
   yield compare({
     path: "`buildManifest`",
     input: "2,590 providers",
@@ -50,4 +59,5 @@ export default async function* () {
     baseline: () => buildManifest(small),
     target: 15,
   });
+  yield* firstCallRows();
 }

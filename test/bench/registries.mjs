@@ -40,10 +40,14 @@ export function generatedRegistry(size) {
 
 const real = sharedJson("omniroute-registry.json");
 
+/** The targets are set for the real registry. Without it, a generated one of its size stands in. */
+export const realSizeRegistry = real ?? generatedRegistry(259);
+export const realSizeLabel = real ? "259 real providers" : "259 providers";
+
 /** Pairs of a label and a registry. */
 export const registries = [
   ["10 providers", generatedRegistry(10)],
-  ...(real ? [["259 real providers", real]] : []),
+  [realSizeLabel, realSizeRegistry],
   ["2,590 providers", generatedRegistry(2590)],
 ];
 

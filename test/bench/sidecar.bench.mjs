@@ -8,7 +8,14 @@ import {
 } from "provider-plugin-kit/sidecar";
 import { seededRandom } from "../support/random.mjs";
 import { compare } from "./measure.mjs";
-import { generatedRegistry, linearScan, modelNames, registries } from "./registries.mjs";
+import {
+  generatedRegistry,
+  linearScan,
+  modelNames,
+  realSizeLabel,
+  realSizeRegistry,
+  registries,
+} from "./registries.mjs";
 
 async function* serving(input, manifest, isTargeted) {
   const endpoint = manifestEndpoint(() => manifest);
@@ -47,13 +54,22 @@ async function* serving(input, manifest, isTargeted) {
   });
 }
 
+/** A chat request for each model name. One in four has a field that Bifrost would alter. */
+function chatBodies(names, bytes) {
+  const messages = Array.from({ length: bytes / 500 }, () => ({ role: "user", content: "x".repeat(472) }));
+  return names.map((model, index) => ({
+    model,
+    messages,
+    stream: true,
+    temperature: 0.2,
+    [index % 4 === 0 ? "max_tokens" : "max_completion_tokens"]: 1024,
+  }));
+}
+
 export default async function* () {
-  const [small, large] = [259, 2590].map((size) => buildManifest(generatedRegistry(size)));
-  const [scanLabel, scanRegistry] = registries.find(([label]) => label.includes("real")) ?? [
-    "259 providers",
-    generatedRegistry(259),
-  ];
-  const scanned = buildManifest(scanRegistry);
+  const small = buildManifest(generatedRegistry(259));
+  const large = buildManifest(generatedRegistry(2590));
+  const scanned = buildManifest(realSizeRegistry);
   const scannedNames = modelNames(scanned);
   const tracker = createParityTracker();
   const random = seededRandom(1);
@@ -72,23 +88,29 @@ export default async function* () {
     const { route } = createRouter(() => manifest, {
       routes: toBifrostConfig(manifest).routes,
       mode: "auto",
+      env: process.env,
       share: tracker.share,
     });
-    const names = modelNames(manifest);
-    yield compare({
-      path: "`route`, with a tracker",
-      input,
-      against: `a linear scan of ${scanLabel}`,
-      ours: () => names.map((name) => route(name)),
-      baseline: () => scannedNames.map((name) => linearScan(scanned, name)),
-      per: names.length,
-      target: 0.1,
-    });
+    for (const [size, bytes] of [
+      ["1 KB", 1000],
+      ["1 MB", 1_000_000],
+    ]) {
+      const bodies = chatBodies(modelNames(manifest), bytes);
+      yield compare({
+        path: `\`route\` of a ${size} body, with a tracker`,
+        input,
+        against: `a linear scan of ${realSizeLabel}`,
+        ours: () => bodies.map((body) => route(body)),
+        baseline: () => scannedNames.map((name) => linearScan(scanned, name)),
+        per: bodies.length,
+        target: 0.1,
+      });
+    }
   }
   yield compare({
     path: "`record`",
     input: "full windows",
-    against: `a linear scan of ${scanLabel}`,
+    against: `a linear scan of ${realSizeLabel}`,
     ours: () => scannedNames.map(() => tracker.record(sample("busy"))),
     baseline: () => scannedNames.map((name) => linearScan(scanned, name)),
     per: scannedNames.length,
