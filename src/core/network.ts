@@ -80,3 +80,12 @@ export const toResponse = (status: number, headers: HeadersInit, body: Uint8Arra
 
 export const isLoopback = ({ hostname }: URL): boolean =>
   /^(?:localhost|127(?:\.\d+){3}|\[::1\])$/.test(hostname);
+
+/**
+ * Keeps a request in memory for as long as its reply's body is. Once a request has been collected, its signal
+ * no longer follows the caller's, and a stream could not be aborted.
+ */
+export function keepAlive(request: Request, reply: Response): Response {
+  if (reply.body) Object.defineProperty(reply.body, Symbol("request"), { value: request });
+  return reply;
+}

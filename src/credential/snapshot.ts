@@ -36,6 +36,8 @@ export interface Snapshot extends Times {
   readonly prefix: string | undefined;
   /** As it is written, so it may be `direct`. */
   readonly proxyUrl: string | undefined;
+  /** A pool chooses the highest. */
+  readonly priority: number;
   /** False for a borrowed file, and for a plugin with no `refresh`. */
   readonly canRefresh: boolean;
 }
@@ -89,6 +91,7 @@ export function snapshotOf(document: Document, claim: Claim, isBorrowed: boolean
     disabled: fields.disabled ?? first?.disabled ?? false,
     prefix: barePrefix(fields.prefix ?? first?.prefix) || undefined,
     proxyUrl: fields.proxyUrl || first?.proxyUrl,
+    priority: Number(document.json.priority ?? document.json.Priority) || 0,
     canRefresh: claim.hasRefresh && !isBorrowed,
     expiresAt,
     nextRefreshAfter,

@@ -1,12 +1,16 @@
+import { quote } from "../core/checks.js";
+import { PluginKitError } from "../core/error.js";
 import { cloneJson, defined } from "../core/json-values.js";
 import { toDate } from "../core/time.js";
 import { proxyToUse } from "../credential/host-keys.js";
 import { redactName, sealed } from "../credential/redact.js";
 import type { CredentialRecord, Snapshot } from "../credential/snapshot.js";
-import type { RefreshRequest } from "../plugin/auth-types.js";
+import { callAuthorize } from "../invoke/methods.js";
+import type { Authorization, AuthProvider, RefreshRequest } from "../plugin/auth-types.js";
+import { providerId } from "../plugin/define.js";
 import type { CredentialFile } from "./file.js";
 import type { CallScope } from "./plugins.js";
-import type { StoredCredential } from "./types.js";
+import type { GetOptions, StoredCredential } from "./types.js";
 
 /** One credential id, as one snapshot of its file has it. The next snapshot gets new entries. */
 export class Entry {
@@ -15,6 +19,7 @@ export class Entry {
   readonly snapshot: Snapshot;
   readonly record: CredentialRecord;
   #credential: Promise<StoredCredential> | undefined;
+  #authorization: Authorization | undefined;
   #label: string | undefined;
 
   constructor(id: string, file: CredentialFile, snapshot: Snapshot, record: CredentialRecord) {
@@ -34,6 +39,24 @@ export class Entry {
     return this.#credential;
   }
 
+  isOf(plugin: GetOptions<object>["plugin"]): boolean {
+    const auth = plugin && ("identifier" in plugin ? plugin : plugin.auth);
+    return !plugin || providerId(auth?.identifier ?? "") === this.provider;
+  }
+
+  /**
+   * The credential, with the storage type of the plugin that the caller expects.
+   *
+   * @throws `not-found` if it is another plugin's.
+   */
+  credentialOf<S extends object>(plugin: GetOptions<object>["plugin"]): Promise<StoredCredential<S>> {
+    if (this.isOf(plugin)) return this.credential as Promise<StoredCredential<S>>;
+    throw new PluginKitError(
+      "not-found",
+      `The credential ${quote(this.id)} belongs to another plugin, ${this.provider}`,
+    );
+  }
+
   get hasBeenServed(): boolean {
     return this.#credential !== undefined;
   }
@@ -43,6 +66,12 @@ export class Entry {
     const { label, storage } = this.record;
     this.#label ??= label === undefined ? this.id : redactName(label, storage);
     return this.#label;
+  }
+
+  /** How a request carries the credential. `auth` is its plugin, which is asked once. */
+  authorization(auth: AuthProvider<object>): Authorization {
+    this.#authorization ??= callAuthorize(auth, this.record);
+    return this.#authorization;
   }
 
   /** What a plugin is told of the credential. */

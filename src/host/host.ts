@@ -9,13 +9,14 @@ import type { CredentialFile } from "./file.js";
 import { Loader } from "./loader.js";
 import { createLogins } from "./logins.js";
 import { Plugins } from "./plugins.js";
+import { createPool, readPoolOptions } from "./pool.js";
 import { Refresher } from "./refresher.js";
 import { listModels } from "./renew.js";
 import { SCAN_MS } from "./scheduler.js";
 import { createServing } from "./serving.js";
 import { Lifetime, readSettings } from "./settings.js";
 import { summaryOf } from "./summary.js";
-import type { AuthHost, AuthHostOptions } from "./types.js";
+import type { AuthHost, AuthHostOptions, GetOptions, Pool, RefreshOptions } from "./types.js";
 
 /**
  * Creates a host for auth plugins. It reads nothing until it is asked to, and refreshes only on demand until
@@ -49,6 +50,7 @@ export function createAuthHost(options: AuthHostOptions): AuthHost {
     isRevoked: (file) => isRevoked(refresher.healthOf(file)),
   };
   const { scheduler } = refresher;
+  const pools = new Map<string, Pool>();
   const autoRefreshers = new Set<object>();
 
   function summaries(entries: readonly Entry[]) {
@@ -78,13 +80,23 @@ export function createAuthHost(options: AuthHostOptions): AuthHost {
 
     list: () => summaries(catalog.entries()).sort((a, b) => (a.id < b.id ? -1 : 1)),
 
-    get(id, { signal } = {}) {
-      const entry = signal?.aborted ? undefined : serving.ready(id);
-      return entry ? entry.credential : serving.get(id, signal).then(({ credential }) => credential);
+    get(id: string, options?: GetOptions<object>) {
+      const entry = options?.signal?.aborted ? undefined : serving.ready(id);
+      if (entry?.isOf(options?.plugin)) return entry.credential as never;
+      return serving.get(id, options?.signal).then((found) => found.credentialOf(options?.plugin));
     },
 
-    async refresh(id, { rejected, signal } = {}) {
-      return (await lifetime.track(serving.refresh(id, rejected, signal))).credential;
+    async refresh(id: string, { rejected, signal, plugin }: RefreshOptions<object> = {}) {
+      return (await lifetime.track(serving.refresh(id, rejected, signal))).credentialOf(plugin);
+    },
+
+    pool(given) {
+      lifetime.assertOpen();
+      const options = readPoolOptions(given);
+      const key = JSON.stringify(options);
+      const pool = pools.get(key) ?? createPool({ ...parts, refresher, lifetime, serving }, options);
+      pools.set(key, pool);
+      return pool;
     },
 
     models: async (id) => listModels(parts, await serving.get(id)),

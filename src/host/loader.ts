@@ -62,9 +62,9 @@ export class Loader {
     return report;
   }
 
-  /** Scans, unless the store was listed in the last `ms`. */
-  async scanAfter(ms: number): Promise<void> {
-    if (timeLeft(this.#listedAt, ms, this.#settings.now()) === 0) await this.scan();
+  /** Scans, unless the store was listed in the last `ms`. Either way, it waits for the latest scan or load. */
+  scanAfter(ms: number): Promise<unknown> {
+    return timeLeft(this.#listedAt, ms, this.#settings.now()) === 0 ? this.scan() : this.#reading;
   }
 
   /** Reads the files that have appeared, gone or were broken. It never rejects. */

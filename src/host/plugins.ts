@@ -1,6 +1,7 @@
 import { checked, list, object, quote, report } from "../core/checks.js";
 import { withDeadline } from "../core/deadline.js";
 import { PluginKitError } from "../core/error.js";
+import { keepAlive } from "../core/network.js";
 import type { Document } from "../credential/document.js";
 import { tokensIn } from "../credential/grant.js";
 import { proxyToUse } from "../credential/host-keys.js";
@@ -80,17 +81,24 @@ export class Plugins {
     );
   }
 
-  async send(request: Request, ownProxy: string | undefined): Promise<Response> {
+  /** Sends a request through the host's transport, with a credential's proxy. */
+  async send(
+    input: string | Request,
+    init: RequestInit | undefined,
+    ownProxy: string | undefined,
+  ): Promise<Response> {
     const proxyUrl = this.proxyFor(ownProxy);
     const { transport } = this.#settings;
-    return transport ? transport(request, proxyUrl ? { proxyUrl } : {}) : fetch(request);
+    if (!transport) return fetch(input, init);
+    const request = input instanceof Request ? input : new Request(input, init);
+    return keepAlive(request, await transport(request, proxyUrl ? { proxyUrl } : {}));
   }
 
   /** Calls a plugin with no deadline but the one behind `signal`. */
   caller({ provider, proxyUrl, json }: CallScope, signal: () => AbortSignal): Caller {
     const { log, now, config = {} } = this.#settings;
     const facilities: Facilities = {
-      send: (request) => this.send(request, proxyUrl),
+      send: (request) => this.send(request, undefined, proxyUrl),
       log: (level, message, fields) => log?.[level]?.(message, { provider, ...fields }),
       signal,
       now,

@@ -137,6 +137,11 @@ export class Refresher {
     if (count > 1 || !isRetried || error.retryAfterMs || isRevoked(health)) throw error;
   }
 
+  /** Notes that a refresh has cured a 401, so the upstream does not reject every token. */
+  noteRepair(file: CredentialFile): void {
+    this.#health.set(file, { ...this.healthOf(file), quickRejections: 0 });
+  }
+
   /** Starts every refresh that is due, soonest first. It touches no store before it returns. */
   startDue(): void {
     for (const file of this.scheduler.takeDue()) {

@@ -8,7 +8,6 @@ import type { Entry } from "./entry.js";
 import type { Loader } from "./loader.js";
 import type { Refresher } from "./refresher.js";
 import type { Lifetime, Settings } from "./settings.js";
-import type { StoredCredential } from "./types.js";
 
 type Signal = AbortSignal | undefined;
 
@@ -20,11 +19,7 @@ export interface Serving {
   find(id: string, signal?: Signal): Promise<Entry>;
   /** The entry, refreshed first if that is needed. */
   get(id: string, signal?: Signal): Promise<Entry>;
-  refresh(
-    id: string,
-    rejected: Pick<StoredCredential, "storage"> | undefined,
-    signal: Signal,
-  ): Promise<Entry>;
+  refresh(id: string, rejected: { readonly storage: object } | undefined, signal: Signal): Promise<Entry>;
 }
 
 export function createServing(

@@ -29,7 +29,7 @@ export interface CredentialSummary {
  * A credential, ready to use and deep-frozen. Read its secrets from `storage`: `console.log` and
  * `JSON.stringify` of the whole show a redacted copy.
  */
-export interface StoredCredential extends AuthData {
+export interface StoredCredential<S extends object = JsonObject> extends AuthData<S> {
   readonly id: string;
   readonly provider: string;
   readonly fileName: string;
@@ -133,6 +133,45 @@ export interface Abortable {
   readonly signal?: AbortSignal | undefined;
 }
 
+/** How to get a credential. */
+export interface GetOptions<S extends object = JsonObject> extends Abortable {
+  /** The plugin that the credential must belong to. It gives `storage` its type. */
+  readonly plugin?: AuthProvider<S> | ProviderPlugin<S> | undefined;
+}
+
+/** How to refresh a credential. */
+export interface RefreshOptions<S extends object = JsonObject> extends GetOptions<S> {
+  /** The credential that got a 401. If it is already replaced, nothing is sent. */
+  readonly rejected?: StoredCredential<S> | undefined;
+}
+
+/** Which credentials a pool has, and how it chooses among them. */
+export interface PoolOptions {
+  /** A plugin's identifier. */
+  readonly provider: string;
+  /** Every request's URL must lie under it. */
+  readonly baseUrl: string;
+  /** Only the credentials with this prefix. `""` means those with none. */
+  readonly prefix?: string | undefined;
+  /** Among those of the highest priority: each in turn (the default), or the first by id until it rests. */
+  readonly strategy?: "round-robin" | "fill-first" | undefined;
+}
+
+/** A pool's credential, as a dashboard may show it. */
+export interface PoolMember extends CredentialSummary {
+  readonly priority: number;
+  /** Its rests after a 429 or a 402. One with no `model` is for all models. */
+  readonly rests: readonly { readonly model?: string; readonly until: Date }[];
+}
+
+/** A provider's credentials behind one `fetch`. */
+export interface Pool {
+  /** Sends a request with a credential. It refreshes after a 401, and moves on after a 429 or a 402. */
+  readonly fetch: typeof fetch;
+  /** Every credential, from memory, by id. */
+  list(): PoolMember[];
+}
+
 /** Drives auth plugins over a store. A method that takes an id rejects with `not-found` for an unknown one. */
 export interface AuthHost {
   /** Reads every file. Call it at start. Rejects only if the store cannot be listed. */
@@ -149,12 +188,26 @@ export interface AuthHost {
   /** Every credential, from memory, by id. */
   list(): CredentialSummary[];
   /** The credential, refreshed first if it is due. Rejects if it is disabled, or its token is known not to work. */
-  get(id: string, options?: Abortable): Promise<StoredCredential>;
-  /** Refreshes now. After a 401, pass the credential that got it as `rejected`: if that is already replaced, nothing is sent. */
-  refresh(
+  get<S extends object = JsonObject>(id: string, options?: GetOptions<S>): Promise<StoredCredential<S>>;
+  /** Refreshes now. After a 401, pass the credential that got it as `rejected`. */
+  refresh<S extends object = JsonObject>(
     id: string,
-    options?: Abortable & { readonly rejected?: StoredCredential | undefined },
-  ): Promise<StoredCredential>;
+    options?: RefreshOptions<S>,
+  ): Promise<StoredCredential<S>>;
+  /**
+   * A `fetch` over a provider's credentials. The same options always give the same pool.
+   *
+   * @throws `unsupported` if the plugin has no `authorize`.
+   * @example
+   * ```ts
+   * import type { AuthHost } from "provider-plugin-kit/host";
+   *
+   * declare const host: AuthHost;
+   * const pool = host.pool({ provider: "acme", baseUrl: "https://api.acme.example/v1" });
+   * const reply = await pool.fetch("https://api.acme.example/v1/models");
+   * ```
+   */
+  pool(options: PoolOptions): Pool;
   update(id: string, edit: CredentialEdit): Promise<void>;
   /** Deletes the credential's file, and so every record in it. */
   remove(id: string): Promise<void>;

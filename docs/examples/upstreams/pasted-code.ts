@@ -1,0 +1,17 @@
+// Like Claude: JSON token requests that repeat the state. The operator pastes `code#state`.
+import { authorizationCodeProvider } from "provider-plugin-kit/providers";
+
+export const provider = authorizationCodeProvider<{ account_uuid?: string; organization_uuid?: string }>({
+  identifier: "quill",
+  clientId: "your-client-id",
+  authorizationUrl: "https://auth.quill.example/authorize",
+  tokenUrl: "https://auth.quill.example/token",
+  bodyFormat: "json",
+  params: ({ step, state }) => (step === "login" ? { state } : {}),
+  afterTokens({ tokens }) {
+    const { uuid: account_uuid, email_address: email } = Object(tokens.account);
+    const { uuid: organization_uuid } = Object(tokens.organization);
+    if (!account_uuid) return undefined;
+    return { email, account_uuid, organization_uuid, account: `${account_uuid} ${organization_uuid}` };
+  },
+});

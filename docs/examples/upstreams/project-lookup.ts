@@ -1,0 +1,23 @@
+// Like Gemini and Antigravity: a client secret, and later calls that name the account and its project.
+import { authorizationCodeProvider } from "provider-plugin-kit/providers";
+
+export const provider = authorizationCodeProvider({
+  identifier: "twin",
+  clientId: "your-client-id",
+  clientSecret: "your-client-secret",
+  authorizationUrl: "https://auth.twin.example/authorize",
+  tokenUrl: "https://auth.twin.example/token",
+  claims: (fileName) => fileName === "oauth_creds.json",
+  params: ({ step }) => (step === "authorize" ? { access_type: "offline" } : {}),
+  async afterTokens({ storage }, host) {
+    // If a look-up fails, the next refresh tries again.
+    if (storage.project_id) return undefined;
+    async function get(path: string) {
+      const headers = { authorization: `Bearer ${storage.access_token}` };
+      const reply = await host.fetch(`https://api.twin.example${path}`, { headers, redirect: "manual" });
+      return reply.ok ? reply.json() : {};
+    }
+    const [{ email }, { project }] = await Promise.all([get("/userinfo"), get("/project")]);
+    return { email, project_id: project, account: email };
+  },
+});
