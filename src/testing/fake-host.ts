@@ -26,7 +26,18 @@ export interface FakeHostOptions {
   readonly signal?: AbortSignal | undefined;
 }
 
-/** Makes a host for unit tests. It never reaches the network by itself. */
+/**
+ * Makes a host for unit tests. It never reaches the network by itself.
+ *
+ * @example
+ * ```ts
+ * import { fakeHost } from "provider-plugin-kit/testing";
+ *
+ * const host = fakeHost({ fetch: () => Response.json({ access_token: "second" }) });
+ * await host.fetch("https://auth.acme.example/token");
+ * console.log(host.requests);
+ * ```
+ */
 export function fakeHost(options: FakeHostOptions = {}): FakeHost {
   const { fetch, now = Date.now, config = {}, signal = new AbortController().signal } = options;
   const requests: FakeHost["requests"] = [];

@@ -1,8 +1,12 @@
+import { generateKeyPairSync } from "node:crypto";
+import { readdirSync } from "node:fs";
+import { resolve } from "node:path";
 import { authError } from "provider-plugin-kit";
 import { memoryStore } from "provider-plugin-kit/host";
 import { apiKeyProvider, authorizationCodeProvider, deviceCodeProvider } from "provider-plugin-kit/providers";
 import { checkAuthProvider, checkCredentialStore } from "provider-plugin-kit/testing";
 import { describe, expect, test } from "vitest";
+import { auth as acme } from "../../docs/examples/acme-plugin.ts";
 
 const found = (issues) => issues.map(({ path, code }) => `${path}: ${code}`);
 
@@ -14,13 +18,46 @@ describe("checkAuthProvider", () => {
     fetch: ({ url }) =>
       Response.json(
         url.endsWith("/device")
-          ? { device_code: "device-1", verification_uri: "https://acme.test" }
+          ? { device_code: "device-1", verification_uri: "https://acme.test", interval: 5 }
           : { access_token: "access-2", refresh_token: "refresh-2" },
       ),
     login: { redirectUrl: "http://localhost/cb", callback: { code: "code-1" } },
   };
   const afterRefresh = (change) => ({
     refresh: async (request, host) => change(await good.refresh(request, host), host),
+  });
+
+  const afterParse = (change) => ({
+    parse(request, host) {
+      const result = good.parse(request, host);
+      return result.handled ? { ...result, auth: change(result.auth) } : result;
+    },
+  });
+  const fail = (kind, details) => Promise.reject(authError(kind, "failed", details));
+  /** A refresh that first lets `judge` fail it by the reply. */
+  const onReply = (judge) => ({
+    async refresh(request, host) {
+      const reply = await host.fetch(oauth.tokenUrl, {
+        method: "POST",
+        body: "grant_type=refresh_token",
+        redirect: "manual",
+      });
+      await judge(reply);
+      return good.refresh(request, { ...host, fetch: async () => reply });
+    },
+  });
+  /** A refresh that trusts any 200, and takes its times from `timesOf`. */
+  const naive = (timesOf) => ({
+    async refresh(_, host) {
+      const reply = await host.fetch(oauth.tokenUrl, {
+        method: "POST",
+        body: "grant_type=refresh_token",
+        redirect: "manual",
+      });
+      if (!reply.ok) throw authError(reply.status === 400 ? "revoked" : "transient", "failed");
+      const { access_token, refresh_token, ...rest } = await reply.json();
+      return { storage: { access_token, refresh_token }, ...timesOf(rest, host.now()) };
+    },
   });
 
   test("passes the ready-made providers", async () => {
@@ -33,6 +70,67 @@ describe("checkAuthProvider", () => {
     ).toEqual([]);
     expect(
       await checkAuthProvider(apiKeyProvider(oauth), { file: { type: "acme", api_key: "key-1234" } }),
+    ).toEqual([]);
+  });
+
+  test("passes the manual's plugins", async () => {
+    const session = { session_token: "session-1", refresh_token: "refresh-1" };
+    const acmeScenario = {
+      file: { type: "acme", ...session, expired: "2030-01-01T00:00:00Z" },
+      fetch: () => Response.json({ session_token: "session-2", refresh_token: "refresh-2", ttl: 3600 }),
+      login: scenario.login,
+    };
+    expect(await checkAuthProvider(acme, acmeScenario)).toEqual([]);
+
+    const reply = {
+      access_token: "access-2",
+      refresh_token: "refresh-2",
+      expires_in: 3600,
+      email: "a@acme.test",
+      project: "p",
+    };
+    const device = {
+      device_code: "device-1",
+      verification_uri: "https://acme.test",
+      device_auth_id: "device-1",
+      user_code: "AB",
+      interval: "5",
+    };
+    const fetch = ({ url }) => {
+      if (url.endsWith("/deviceauth/token"))
+        return Response.json({ authorization_code: "code-1", code_verifier: "verifier-1" });
+      return Response.json(/\/(?:device|usercode)$/.test(url) ? device : reply);
+    };
+    const { privateKey } = generateKeyPairSync("rsa", { modulusLength: 2048 });
+    const service_account = {
+      client_email: "a@acme.test",
+      private_key: privateKey.export({ type: "pkcs8", format: "pem" }),
+    };
+    for (const name of readdirSync("docs/examples/upstreams")) {
+      const { provider, application } = await import(resolve("docs/examples/upstreams", name));
+      for (const auth of [provider, application].filter(Boolean)) {
+        const file = {
+          ...scenario.file,
+          type: auth.identifier,
+          service_account,
+          client_id: "app",
+          client_secret: "secret-1",
+        };
+        expect(
+          await checkAuthProvider(auth, { file, fetch, login: auth.startLogin && scenario.login }),
+          name,
+        ).toEqual([]);
+      }
+    }
+  });
+
+  test("takes an upstream's own answer for a dead grant", async () => {
+    const auth = {
+      ...good,
+      ...onReply((reply) => !reply.ok && fail(reply.status === 418 ? "revoked" : "transient")),
+    };
+    expect(
+      await checkAuthProvider(auth, { ...scenario, revoked: () => new Response("", { status: 418 }) }),
     ).toEqual([]);
   });
 
@@ -91,6 +189,37 @@ describe("checkAuthProvider", () => {
             fetch: (url, init) => host.fetch(url, { ...init, redirect: "follow" }),
           }),
       },
+    ],
+    ["refresh: false-revocation", onReply((reply) => reply.status === 429 && fail("revoked"))],
+    ["refresh: false-revocation", onReply((reply) => reply.status === 500 && fail("revoked"))],
+    ["refresh: never-revoked", onReply((reply) => !reply.ok && fail("transient"))],
+    [
+      "refresh: wrong-retry-after",
+      onReply((reply) => reply.status === 429 && fail("transient", { retryAfterMs: 120 })),
+    ],
+    [
+      "refresh: false-success",
+      naive(({ expires_in = 3600 }, now) => ({ expiresAt: new Date(now + expires_in * 1000) })),
+    ],
+    [
+      "refresh: wrong-expiry",
+      naive(({ expires_in = 3600 }, now) => ({ expiresAt: new Date(now + expires_in) })),
+    ],
+    [
+      "refresh: wrong-expiry",
+      naive(({ expires_in = 3600 }, now) => ({ expiresAt: new Date(now + expires_in * 60_000) })),
+    ],
+    ["refresh: wrong-expiry", naive((_, now) => ({ expiresAt: new Date(now + 3_600_000) }))],
+    ["refresh: wrong-expiry", naive((_, now) => ({ nextRefreshAfter: new Date(now + 3_000_000) }))],
+    ["refresh: no-expiry", naive(() => ({}))],
+    [
+      "parse: wrong-expiry",
+      afterParse((auth) => ({ ...auth, expiresAt: auth.expiresAt && new Date(auth.expiresAt / 1000) })),
+    ],
+    ["authorize: failed", { authorize: async () => ({ headers: {} }) }],
+    [
+      "startLogin: wrong-interval",
+      { startLogin: async (...call) => ({ ...(await good.startLogin(...call)), intervalMs: 5 }) },
     ],
     ["pollLogin: failed", { pollLogin: () => ({ status: "pending" }) }],
   ])("finds %s", async (expected, fault) => {
