@@ -45,7 +45,7 @@ export function readTime(value: unknown): number | undefined {
   if (typeof text !== "string") return Number.NaN;
   let ms: number;
   // 1e11 is the year 5138 in seconds, and 1973 in milliseconds.
-  if (/^\d+(?:\.\d+)?$/.test(text)) ms = Number(text) * (Number(text) < 1e11 ? 1000 : 1);
+  if (/^\d+(?:\.\d+)?$/.test(text)) ms = Math.floor(Number(text) * (Number(text) < 1e11 ? 1000 : 1));
   else ms = HTTP_DATE.test(text) ? Date.parse(text) : isoTime(text);
   if (ms === ZERO_TIME) return undefined;
   return ms > LAST_TIME + 86_400_000 ? Number.NaN : ms;

@@ -1,7 +1,7 @@
 import { isObject } from "../core/checks.js";
 import { own } from "../core/json-values.js";
 import type { AuthData } from "../plugin/auth-types.js";
-import { tokensIn } from "./grant.js";
+import { refreshTokenOf, tokensIn } from "./grant.js";
 import { isAccountKind, keyName, kindOf } from "./keys.js";
 
 /** What can tell one account from another. `fileName` is the name that the plugin chose at a login. */
@@ -50,8 +50,8 @@ export function matchAccounts(a: Identity, b: Identity): AccountMatch {
   const shared = [...ours.keys()].filter((name) => theirs.has(name));
   if (shared.some((name) => ours.get(name) !== theirs.get(name))) return "different";
 
-  const refreshTokens = new Set(tokensIn(a.storage, "refreshToken"));
-  if (tokensIn(b.storage, "refreshToken").some((token) => refreshTokens.has(token))) return "same";
+  const refreshToken = refreshTokenOf(a.storage);
+  if (refreshToken && refreshToken === refreshTokenOf(b.storage)) return "same";
   if (a.id && b.id) return "same";
   if (routesDiffer(a, b)) return "unknown";
 

@@ -1,6 +1,6 @@
 import { checksum, randomHex } from "../core/bytes.js";
 import type { AuthData } from "../plugin/auth-types.js";
-import { digestOf, tokensIn } from "./grant.js";
+import { digestOf, refreshTokenOf, tokensIn } from "./grant.js";
 
 /** Whether a name is a plain `*.json` base name, which cannot lead out of its folder. */
 export const isFileName = (name: unknown): name is string =>
@@ -39,8 +39,8 @@ export function groupByGrant(records: readonly AuthData[]): LoginGroup[] {
   const groups = new Map<string, LoginGroup>();
   for (const record of records) {
     const { fileName, storage } = record;
-    const tokens = [tokensIn(storage, "refreshToken"), tokensIn(storage)].find((found) => found.length > 0);
-    const key = JSON.stringify([fileName, tokens?.sort() ?? storage]);
+    const tokens = refreshTokenOf(storage) ?? tokensIn(storage).sort().join();
+    const key = JSON.stringify([fileName, tokens || storage]);
     const group = groups.get(key);
     if (group) group.push(record);
     else groups.set(key, [record]);

@@ -20,47 +20,56 @@ export function stringsIn(storage: unknown, isWanted: (key: string) => boolean):
 export const tokensIn = (storage: unknown, kind?: KeyKind): string[] =>
   stringsIn(storage, (key) => (kind ? kindOf(key) === kind : isTokenKind(kindOf(key))));
 
-const pluginStrings = (storage: unknown) =>
-  stringsIn(storage, (key) => !isHostKey(key) && kindOf(key) !== "setting");
+/** Whether a key is the plugin's, and not the host's or one of the operator's well-known ones. */
+const isPluginKey = (key: string) => !isHostKey(key) && key !== "label" && kindOf(key) !== "setting";
 
 /** A short name for a long random text. It is part of the file format, and too short to give the text away. */
 export const digestOf = (text: string): string =>
   [text, `\0${text}`].map((seeded) => checksum(seeded).toString(16).padStart(8, "0")).join("");
 
-export const refreshTokenDigests = (storage: unknown): string[] =>
-  tokensIn(storage, "refreshToken").map(digestOf);
-
-/** Whether a storage holds a refresh token, or text under a key of the plugin's own that may serve as one. */
-export function mayHoldGrant(storage: unknown): boolean {
-  const kinds = [undefined, "refreshToken", "token"];
-  return stringsIn(storage, (key) => !isHostKey(key) && kinds.includes(kindOf(key))).length > 0;
-}
-
-/** Names a storage's grant: by its refresh tokens or, if the grant may be under another key, by all its text. */
-export function grantDigests(storage: unknown): string[] {
-  const digests = refreshTokenDigests(storage);
-  if (digests.length > 0 || !mayHoldGrant(storage)) return digests;
-  return [digestOf(pluginStrings(storage).sort().join("\0"))];
+/** A storage's refresh token. One that is nested more deeply is another service's, or an old one. */
+export function refreshTokenOf(storage: unknown): string | undefined {
+  let shallowest = Number.POSITIVE_INFINITY;
+  let tokens = new Set<string>();
+  eachLeaf(storage, (leaf, key, depth) => {
+    const token =
+      depth <= shallowest && typeof leaf === "string" && kindOf(key) === "refreshToken" && leaf.trim();
+    if (!token) return;
+    tokens = depth < shallowest ? new Set([token]) : tokens.add(token);
+    shallowest = depth;
+  });
+  return [...tokens].sort().join("\0") || undefined;
 }
 
 /**
- * Whether `next` has other tokens than `last`. An operator's notes do not count. Where the tokens are not
- * all under well-known keys, any changed text may be one, but an added key still does not count.
+ * A digest that names a storage's grant. That is its refresh token. If it has none, the grant may be under a key
+ * of the plugin's own, so all its text stands for it. A plain access token or API key has no grant.
  */
+export function grantOf(storage: unknown): string | undefined {
+  const refreshToken = refreshTokenOf(storage);
+  if (refreshToken) return digestOf(refreshToken);
+  const unnamed = stringsIn(storage, (key) => isPluginKey(key) && (kindOf(key) ?? "token") === "token");
+  return unnamed.length > 0 ? digestOf(stringsIn(storage, isPluginKey).sort().join("\0")) : undefined;
+}
+
+/** Whether `next` has lost or replaced a token of `last`, or has gained a refresh token. An added note is no change. */
 export function hasNewTokens(last: unknown, next: unknown): boolean {
   const refreshTokens = tokensIn(last, "refreshToken");
   if (tokensIn(next, "refreshToken").length > refreshTokens.length) return true;
-  const known = tokensIn(last);
-  const areAllKnown = refreshTokens.length > 0 && known.length > refreshTokens.length;
-  const remaining = new Set(areAllKnown ? tokensIn(next) : pluginStrings(next));
-  return (areAllKnown ? known : pluginStrings(last)).some((token) => !remaining.has(token));
+  // With a refresh token and another under well-known keys, no other text is a token. Otherwise any may be.
+  const areAllKnown = refreshTokens.length > 0 && tokensIn(last).length > refreshTokens.length;
+  const tokensOf = (storage: unknown) => (areAllKnown ? tokensIn(storage) : stringsIn(storage, isPluginKey));
+  const remaining = new Set(tokensOf(next));
+  return tokensOf(last).some((token) => !remaining.has(token));
 }
 
 /** Reports a key or token that was copied from a page that masks it, or that no HTTP header could carry. */
 export function checkUnmasked(storage: unknown, at: Cursor): void {
   eachLeaf(storage, (leaf, key) => {
-    const kind = kindOf(key);
-    if (typeof leaf !== "string" || !isTokenKind(kind) || !/[^ -~]|\*{3}|\.{3}/.test(leaf.trim())) return;
+    if (typeof leaf !== "string" || !isPluginKey(key)) return;
+    // Under any name, a run of bullets is a mask.
+    const mask = isTokenKind(kindOf(key)) ? /[^ -~]|\*{3}|\.{3}/ : /[•●]{3}/;
+    if (!mask.test(leaf.trim())) return;
     report(
       at,
       key,

@@ -9,12 +9,12 @@ const GAP = "...";
 /** The history after a refresh has spent a grant. The first grant stays listed, and so does one that is copied. */
 export function afterSpending(
   memory: Memory,
-  digests: readonly string[],
-  isCopied: (digest: string) => boolean,
+  grant: string,
+  isCopied: (grant: string) => boolean,
 ): Pick<Memory, "spent"> {
   // A file that was refreshed without keeping a history has had grants that it cannot name.
   const earlier = memory.spent ?? (memory.schedule?.refreshed_at ? [GAP] : []);
-  const all = [...new Set([...earlier, ...digests])];
+  const all = [...new Set([...earlier, grant])];
   const isKept = (digest: string, index: number) =>
     index === 0 || index >= all.length - KEPT || isCopied(digest);
   return { spent: [...new Set(all.map((digest, index) => (isKept(digest, index) ? digest : GAP)))] };
@@ -22,12 +22,12 @@ export function afterSpending(
 
 /** The history after a login or an import has put one grant in place of another. */
 export function afterReplacing(
-  { enrolled }: Memory,
-  ended: readonly string[],
-  next: readonly string[],
-): Pick<Memory, "enrolled"> {
-  if (ended.length === 0) return { enrolled };
-  return { enrolled: [...new Set([...(enrolled ?? []), ...ended, ...next])].slice(-KEPT) };
+  enrolled: Memory["enrolled"],
+  ended: string | undefined,
+  next: string | undefined,
+): Memory["enrolled"] {
+  if (ended === undefined || ended === next) return enrolled;
+  return [...new Set([...(enrolled ?? []), ended, next ?? ended])].slice(-KEPT);
 }
 
 /** The grants that the file has had. */

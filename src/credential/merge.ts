@@ -2,14 +2,14 @@ import type { JsonObject } from "../core/json.js";
 import { filterKeys, isAlike, type JsonDraft, nonEmpty, own, put, sameJson } from "../core/json-values.js";
 import { matchAccounts } from "./account.js";
 import { type Change, type Document, documentOf, stampOf } from "./document.js";
-import { grantDigests, hasNewTokens, stringsIn } from "./grant.js";
+import { grantOf, hasNewTokens, stringsIn } from "./grant.js";
 import { afterSpending } from "./history.js";
 import { isHostKey, withHostKeys } from "./host-keys.js";
-import { isTokenKind } from "./keys.js";
-import { followRotations } from "./rotation.js";
+import { isTokenKind, kindOf } from "./keys.js";
+import { followRotations, type Rotation } from "./rotation.js";
 import { remembered, type Times } from "./schedule.js";
 import type { Snapshot } from "./snapshot.js";
-import { type Mutable, rotationsOf, type Update } from "./update.js";
+import type { Mutable, Update } from "./update.js";
 
 /** A three-way merge, leaf by leaf. Where both sides changed one leaf, `winner` keeps it. */
 function merge<T>(base: unknown, other: T, winner: T): T {
@@ -24,23 +24,31 @@ function merge<T>(base: unknown, other: T, winner: T): T {
 }
 
 /** Writes an update into `json`, from which the plugin read `storage`. Copies of replaced tokens follow them. */
-function written(json: JsonObject, storage: JsonObject, update: Update): JsonDraft {
-  const result: JsonDraft = { ...followRotations(json, update.rotations) };
+export function writeUpdate(json: JsonObject, storage: JsonObject, update: Update): JsonDraft {
+  const rotations = update.rotations.map((rotation) =>
+    Object.hasOwn(json, rotation.topKey) ? rotation : { ...rotation, wasReadElsewhere: true },
+  );
+  const replacedElsewhere = new Set<string>();
+  const result: JsonDraft = {
+    ...followRotations(
+      json,
+      rotations,
+      (rotation) => rotation.wasReadElsewhere && replacedElsewhere.add(rotation.topKey),
+    ),
+  };
   for (const [key, next] of Object.entries(update.storage)) {
+    if (replacedElsewhere.has(key)) continue;
+    // The file may hold more under a key than the plugin read from it.
     const read = own(storage, key);
     const stored = own(result, key);
-    // A value that the plugin read from under another key has already been replaced there.
-    const wasReadElsewhere =
-      stored === undefined && !sameJson(json, followRotations(json, rotationsOf(read, next, key)));
-    // The file may hold more under a key than the plugin read from it.
-    if (!wasReadElsewhere) put(result, key, isAlike(read, stored) ? merge(read, stored, next) : next);
+    put(result, key, isAlike(read, stored) ? merge(read, stored, next) : next);
   }
   return result;
 }
 
 /** A credential after an update. Where its metadata repeats a key of the storage, it repeats the new value. */
 export function applyUpdate(before: Mutable, update: Update): { storage: JsonDraft; metadata: JsonDraft } {
-  const storage = written(before.storage, before.storage, update);
+  const storage = writeUpdate(before.storage, before.storage, update);
   const metadata = { ...followRotations(before.metadata, update.rotations), ...update.metadata };
   for (const key in metadata) {
     const stored = own(storage, key);
@@ -56,7 +64,9 @@ function stillApplies(base: JsonObject, latest: JsonObject, update: Update, isRe
   const inLatest = new Set<unknown>(stringsIn(latest, () => true));
   const replaced = update.rotations.filter(({ last }) => inBase.has(last));
   const stillHeld = replaced.filter(({ last, next }) => inLatest.has(last) || inLatest.has(next));
-  if (replaced.some(({ kind }) => isTokenKind(kind))) return stillHeld.some(({ kind }) => isTokenKind(kind));
+  const isOfToken = ({ key }: Rotation) => isTokenKind(kindOf(key));
+  if (replaced.some(isOfToken)) return stillHeld.some(isOfToken);
+  if (isRefresh && replaced.length > 0 && stillHeld.length === replaced.length) return true;
   if (matchAccounts({ storage: base }, { storage: latest }) === "different") return false;
   return !isRefresh || stillHeld.length > 0 || !hasNewTokens(base, latest);
 }
@@ -64,8 +74,8 @@ function stillApplies(base: JsonObject, latest: JsonObject, update: Update, isRe
 /** What is known of a refresh besides its update. */
 export interface RefreshFacts {
   readonly times: Times;
-  /** Whether another file holds the refresh token with this digest, so that it must be remembered as spent. */
-  readonly isCopied: (digest: string) => boolean;
+  /** Whether another file holds this grant, so that it must be remembered as spent. */
+  readonly isCopied: (grant: string) => boolean;
 }
 
 /**
@@ -81,9 +91,10 @@ export function updateChange(
 ): Change {
   const { provider } = snapshot.claim;
   const base = snapshot.document.json;
-  const ours = written(base, storage, update);
-  const remaining = grantDigests({ ...storage, ...update.storage });
-  const spent = grantDigests(storage).filter((digest) => !remaining.includes(digest));
+  const ours = writeUpdate(base, storage, update);
+  const after = { ...storage, ...update.storage };
+  const grant = grantOf(storage);
+  const spent = grant !== grantOf(after) && hasNewTokens(storage, after) ? grant : undefined;
 
   function nextSchedule({ memory: { schedule }, json: lastJson }: Document, json: JsonObject) {
     if (refresh) return remembered(refresh.times, json);
@@ -101,7 +112,7 @@ export function updateChange(
     const notInFile = filterKeys(update.metadata, (key, value) => !sameJson(value, own(json, key)));
     return documentOf(json, {
       ...latest.memory,
-      ...(refresh && spent.length > 0 && afterSpending(latest.memory, spent, refresh.isCopied)),
+      ...(refresh && spent && afterSpending(latest.memory, spent, refresh.isCopied)),
       schedule: nextSchedule(latest, json),
       login: copies.login?.map((record) => ({
         ...record,

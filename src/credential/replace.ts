@@ -2,11 +2,12 @@ import type { JsonObject } from "../core/json.js";
 import { defined, dropLeaves, eachLeaf, filterKeys, nonEmpty, own, sameJson } from "../core/json-values.js";
 import { type Change, type Document, documentOf, type LoginRecord } from "./document.js";
 import type { LoginGroup } from "./file-names.js";
-import { grantDigests, tokensIn } from "./grant.js";
+import { refreshTokenOf } from "./grant.js";
 import { afterReplacing } from "./history.js";
 import { isHostKey, withHostKeys } from "./host-keys.js";
 import { isAccountKind, isTimeKind, isTokenKind, keyName, kindOf } from "./keys.js";
 import { followRotations } from "./rotation.js";
+import type { Snapshot } from "./snapshot.js";
 import { keepRefreshTokens } from "./update.js";
 
 // A login or an import puts new content in place of a file's old tokens, and keeps the operator's keys.
@@ -23,21 +24,21 @@ function tokensByName(storage: JsonObject): Map<string, string> {
 
 /** What is known of the credential that is being replaced. */
 export interface Replaced {
-  /** What the plugin read from the file. */
-  readonly storage: JsonObject;
+  readonly snapshot: Snapshot;
   /** For the same account, a refresh token stays unless the new content brings one. */
   readonly isSameAccount: boolean;
 }
 
 /** The old file without its tokens and their times. Other copies of a token become the new one. */
-function withoutOldTokens(json: JsonObject, { storage, isSameAccount }: Replaced, next: JsonObject) {
+function withoutOldTokens(json: JsonObject, { snapshot, isSameAccount }: Replaced, next: JsonObject) {
+  const { storage } = snapshot.records[0];
   const nextTokens = tokensByName(next);
   const hasEnded = (name: string) =>
     !isSameAccount || nextTokens.has(name) || kindOf(name) === "accessToken" || kindOf(name) === "idToken";
   const ended = new Map([...tokensByName(storage)].filter(([name]) => hasEnded(name)));
   const rotations = [...ended].flatMap(([name, last]) => {
     const successor = nextTokens.get(name);
-    return successor ? [{ kind: kindOf(name), last, next: successor }] : [];
+    return successor ? [{ key: name, topKey: name, last, next: successor }] : [];
   });
   const isStale = (key: string) => isTimeKind(kindOf(key)) || (!isSameAccount && isAccountKind(kindOf(key)));
   const kept = dropLeaves(
@@ -48,12 +49,14 @@ function withoutOldTokens(json: JsonObject, { storage, isSameAccount }: Replaced
 }
 
 /** The change that gives a file new content. The file's own host keys stay, unless `hostKeys` has them. */
-export function replaceChange(next: Document, old: Replaced | undefined, hostKeys: JsonObject): Change {
-  const keepsGrant = old?.isSameAccount && tokensIn(next.json, "refreshToken").length === 0;
-  const nextGrant = grantDigests(next.json);
-  const endedGrant = keepsGrant
-    ? []
-    : grantDigests(old?.storage).filter((digest) => !nextGrant.includes(digest));
+export function replaceChange(
+  { document: next, grant: nextGrant }: Pick<Snapshot, "document" | "grant">,
+  old: Replaced | undefined,
+  hostKeys: JsonObject,
+): Change {
+  const keepsGrant = old?.isSameAccount && !refreshTokenOf(next.json);
+  const isKept = keepsGrant && refreshTokenOf(old.snapshot.records[0].storage);
+  const endedGrant = isKept ? undefined : old?.snapshot.grant;
   return (latest) => {
     const last = filterKeys(latest?.json ?? {}, (key) => !isHostKey(key));
     const json = { ...(old ? withoutOldTokens(last, old, next.json) : last), ...next.json };
@@ -62,8 +65,8 @@ export function replaceChange(next: Document, old: Replaced | undefined, hostKey
     const { disabled, prefix, proxyUrl } = latest?.fields ?? {};
     const { spent, enrolled, edits = next.memory.edits } = latest?.memory ?? {};
     // Another account's grant may live on in another file, so it is forgotten. A forced return to a spent one is not.
-    const isOneHistory = old?.isSameAccount || nextGrant.some((digest) => spent?.includes(digest));
-    const history = isOneHistory && afterReplacing({ enrolled }, endedGrant, nextGrant);
+    const isOneHistory = old?.isSameAccount || spent?.includes(nextGrant ?? "");
+    const history = isOneHistory && { enrolled: afterReplacing(enrolled, endedGrant, nextGrant) };
     return documentOf(withHostKeys(json, { disabled, prefix, proxy_url: proxyUrl, ...defined(hostKeys) }), {
       ...next.memory,
       ...defined({ spent, ...history }),

@@ -1,59 +1,72 @@
-import { type JsonLeaf, mapLeaves } from "../core/json-values.js";
+import { mapLeaves } from "../core/json-values.js";
 import { readTime, spelledLike } from "../core/time.js";
 import { isHostKey } from "./host-keys.js";
-import { isTokenKind, type KeyKind, kindOf } from "./keys.js";
+import { isTokenKind, keyName, kindOf } from "./keys.js";
 
-/** A value that was replaced, and the kind of key that held it. */
+/** A value that was replaced. */
 export interface Rotation {
-  readonly kind: KeyKind | undefined;
+  /** The nearest key above it. */
+  readonly key: string;
+  /** The storage's key that holds it, at any depth. */
+  readonly topKey: string;
   readonly last: string | number;
   readonly next: string | number;
-}
-
-/** Gives what should stand in place of a leaf: its successor if it is a copy of a replaced value, or else itself. */
-export type Follow = (leaf: JsonLeaf, key: string) => JsonLeaf;
-
-/** How well a replaced text fits a place that holds the same text. 0 means that the two are equal by chance. */
-function fitOf({ kind }: Rotation, place: KeyKind | undefined, hasScheme: boolean): number {
-  if (!isTokenKind(place)) {
-    // One string may serve as both tokens. A copy with no name is then more likely the access token.
-    if (kind === "refreshToken") return 1;
-    return isTokenKind(kind) || hasScheme ? 2 : 0;
-  }
-  if (kind === undefined) return 1;
-  return isTokenKind(kind) && (kind === "refreshToken") === (place === "refreshToken") ? 2 : 0;
+  /** The storage still has the old value under another key, where it may be the grant. */
+  readonly isStillUsed?: boolean;
+  /** The file has no `topKey`, so the plugin read the value from somewhere else in it. */
+  readonly wasReadElsewhere?: boolean;
 }
 
 /**
- * Only copies of a token, and of a token's times, follow it. Text is a token if its own key or the copy's
- * is a well-known one, or if the copy follows a scheme such as `Bearer`.
+ * Whether a value under `key` that equals a replaced one is a copy of it. Text is a token if its own key or the
+ * copy's is a well-known one, or if the copy comes after a scheme such as `Bearer`.
  */
-export function followerOf(rotations: readonly Rotation[]): Follow {
-  const byText = new Map<string | number, Rotation[]>();
-  const times = new Map<string, number | undefined>();
-  for (const rotation of rotations) {
-    const { kind, last, next } = rotation;
-    if (kind === "expiry" || kind === "issued") times.set(`${kind} ${readTime(last)}`, readTime(next));
-    else if (!byText.get(last)?.push(rotation)) byText.set(last, [rotation]);
-  }
-
-  return (leaf, key) => {
-    const place = kindOf(key);
-    if (place === "expiry" || place === "issued") {
-      const last = readTime(leaf);
-      const next = last === undefined || Number.isNaN(last) ? undefined : times.get(`${place} ${last}`);
-      return next ? spelledLike(leaf, next) : leaf;
-    }
-    if (typeof leaf !== "string" || isHostKey(key)) return leaf;
-    const scheme = /^(?:Bearer|Basic|Token|Key) /i.exec(leaf)?.[0] ?? "";
-    const candidates = byText.get(leaf.slice(scheme.length).trim()) ?? [];
-    const withFit = (fit: number) =>
-      candidates.find((rotation) => fitOf(rotation, place, scheme !== "") === fit);
-    const best = withFit(2) ?? withFit(1);
-    return best ? scheme + best.next : leaf;
-  };
+function isCopy(rotation: Rotation, key: string, hasScheme: boolean): boolean {
+  const hasItsName = keyName(key) === keyName(rotation.key);
+  if (hasScheme || (hasItsName && rotation.wasReadElsewhere)) return true;
+  const isToken = isTokenKind(kindOf(rotation.key)) || isTokenKind(kindOf(key));
+  return isToken && (hasItsName || !rotation.isStillUsed);
 }
 
-/** A copy of `value` in which no copy of a replaced token is left. */
-export const followRotations = <T>(value: T, rotations: readonly Rotation[]): T =>
-  rotations.length > 0 ? mapLeaves(value, followerOf(rotations)) : value;
+const isRefreshToken = (key: string) => kindOf(key) === "refreshToken";
+
+/** Times match as moments, however they are spelled. Other values match as they are. */
+function identityOf(value: unknown, key: string): unknown {
+  const kind = kindOf(key);
+  return kind === "expiry" || kind === "issued" ? `\0${kind} ${readTime(value)}` : value;
+}
+
+/**
+ * A copy of `json` in which each copy of a replaced token, or of one of its times, is the new one. No other
+ * value changes. `onFollow` is told of each replacement.
+ */
+export function followRotations<T>(
+  json: T,
+  rotations: readonly Rotation[],
+  onFollow?: (rotation: Rotation) => void,
+): T {
+  if (rotations.length === 0) return json;
+  const byValue = new Map<unknown, Rotation[]>();
+  for (const rotation of rotations) {
+    const identity = identityOf(rotation.last, rotation.key);
+    if (!byValue.get(identity)?.push(rotation)) byValue.set(identity, [rotation]);
+  }
+
+  return mapLeaves(json, (leaf, key) => {
+    const [scheme = ""] = (typeof leaf === "string" && /^(?:Bearer|Basic|Token|Key) /i.exec(leaf)) || [];
+    const value = typeof leaf === "string" ? leaf.slice(scheme.length).trim() : leaf;
+    const identity = identityOf(value, key);
+    const equal = byValue.get(identity);
+    if (!equal || isHostKey(key)) return leaf;
+
+    const isTime = identity !== value;
+    const copied = isTime ? equal : equal.filter((rotation) => isCopy(rotation, key, scheme !== ""));
+    // One string may have served as both tokens. A copy then follows the one whose role it has.
+    const rotation = copied.find((other) => isRefreshToken(other.key) === isRefreshToken(key)) ?? copied[0];
+    const time = isTime && readTime(leaf) && readTime(rotation?.next);
+    if (!rotation || (isTime && !time)) return leaf;
+    onFollow?.(rotation);
+    if (time) return spelledLike(leaf, time);
+    return scheme ? scheme + rotation.next : rotation.next;
+  });
+}

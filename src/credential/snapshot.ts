@@ -2,6 +2,7 @@ import type { JsonObject } from "../core/json.js";
 import { defined, filterKeys, own } from "../core/json-values.js";
 import type { AuthData } from "../plugin/auth-types.js";
 import type { Document } from "./document.js";
+import { grantOf, refreshTokenOf } from "./grant.js";
 import { barePrefix, isHostKey } from "./host-keys.js";
 import { type Times, timesOf } from "./schedule.js";
 
@@ -36,6 +37,8 @@ export interface Snapshot extends Times {
   readonly prefix: string | undefined;
   /** As it is written, so it may be `direct`. */
   readonly proxyUrl: string | undefined;
+  /** Names the grant that a refresh would spend. */
+  readonly grant: string | undefined;
   /** A pool chooses the highest. */
   readonly priority: number;
   /** False for a borrowed file, and for a plugin with no `refresh`. */
@@ -83,11 +86,15 @@ function recordsOf({ json, memory }: Document, parsed: readonly AuthData[]): Cre
 export function snapshotOf(document: Document, claim: Claim, isBorrowed: boolean): Snapshot {
   const { fields } = document;
   const [first] = claim.parsed;
+  const records = recordsOf(document, claim.parsed) as [CredentialRecord, ...CredentialRecord[]];
+  const withToken =
+    (records.length > 1 && records.find(({ storage }) => refreshTokenOf(storage))) || records[0];
   const { expiresAt, nextRefreshAfter, refreshedAt } = timesOf(document, claim.parsed);
   return {
     document,
     claim,
-    records: recordsOf(document, claim.parsed) as [CredentialRecord],
+    records,
+    grant: claim.hasRefresh ? grantOf(withToken.storage) : undefined,
     disabled: fields.disabled ?? first?.disabled ?? false,
     prefix: barePrefix(fields.prefix ?? first?.prefix) || undefined,
     proxyUrl: fields.proxyUrl || first?.proxyUrl,

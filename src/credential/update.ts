@@ -10,10 +10,10 @@ import {
 } from "../core/checks.js";
 import type { Issue } from "../core/error.js";
 import { type JsonObject, type JsonValue, MAX_DEPTH } from "../core/json.js";
-import { isAlike, type JsonDraft, own, put, sameJson } from "../core/json-values.js";
+import { filterKeys, isAlike, type JsonDraft, own, put, sameJson } from "../core/json-values.js";
 import { timeOf } from "../core/time.js";
 import { isRedacted } from "../redaction/secrets.js";
-import { stringsIn, tokensIn } from "./grant.js";
+import { refreshTokenOf, stringsIn, tokensIn } from "./grant.js";
 import { isHostKey } from "./host-keys.js";
 import { keyName, kindOf } from "./keys.js";
 import type { Rotation } from "./rotation.js";
@@ -82,17 +82,39 @@ function changedKeys(before: JsonObject, patch: unknown, at: Cursor): JsonDraft 
   return changed;
 }
 
-/** The strings and numbers that `next` replaces. */
-export function rotationsOf(last: unknown, next: unknown, key = ""): Rotation[] {
+/** The strings and numbers that `next` replaces, under the storage's `topKey`. */
+function replacedValues(last: unknown, next: unknown, topKey: string, key = topKey): Rotation[] {
   if (isAlike(last, next)) {
     return Object.entries(next as JsonObject).flatMap(([name, value]) =>
-      rotationsOf(own(last, name), value, Array.isArray(last) ? key : name),
+      replacedValues(own(last, name), value, topKey, Array.isArray(last) ? key : name),
     );
   }
   const isValue = (value: unknown): value is string | number =>
     typeof value === "number" || (typeof value === "string" && value.trim() !== "");
   if (last === next || !isValue(last) || !isValue(next)) return [];
-  return [{ kind: kindOf(key), last: typeof last === "string" ? last.trim() : last, next }];
+  return [{ key, topKey, last: typeof last === "string" ? last.trim() : last, next }];
+}
+
+/**
+ * What `changed` replaces in a storage. One string may serve as two tokens, and is not spent while it still serves
+ * as the other: as the refresh token, as the access token or, with no refresh token, under any key.
+ */
+function rotationsOf(before: Mutable, changed: JsonObject): Rotation[] {
+  const rotations = Object.keys(changed).flatMap((key) =>
+    replacedValues(own(before.storage, key), changed[key], key),
+  );
+  const after = { ...before.storage, ...changed };
+  const refreshTokens = new Set<unknown>(tokensIn(after, "refreshToken"));
+  const accessTokens = new Set<unknown>(tokensIn(after, "accessToken"));
+  // What the metadata repeats is a copy. Go's host merges those into the storage.
+  const unmirrored = () => filterKeys(after, (key) => !Object.hasOwn(before.metadata, key));
+  const others = new Set<unknown>(refreshTokenOf(before.storage) ? [] : stringsIn(unmirrored(), () => true));
+  return rotations.map((rotation) => {
+    const { key, last } = rotation;
+    const isStillUsed =
+      kindOf(key) === "refreshToken" ? accessTokens.has(last) : refreshTokens.has(last) || others.has(last);
+    return isStillUsed ? { ...rotation, isStillUsed } : rotation;
+  });
 }
 
 const NOT_STORAGE = /^(?:storage|metadata|expiresAt|nextRefreshAfter|id|provider|fileName|label|account)$/;
@@ -126,13 +148,6 @@ export function readUpdate(before: Mutable, value: unknown): Update {
     if (isMirror && !Object.hasOwn(storage, key)) put(storage, key, metadata[key]);
   }
 
-  // One string may serve as both tokens. While it is still the refresh token, only the access token was replaced.
-  const refreshTokens = new Set<unknown>(tokensIn({ ...before.storage, ...storage }, "refreshToken"));
-  const rotations = rotationsOf(before.storage, storage).map(
-    (rotation): Rotation =>
-      !rotation.kind && refreshTokens.has(rotation.last) ? { ...rotation, kind: "accessToken" } : rotation,
-  );
-
   const time = (name: string) => {
     if (!isGiven(result[name])) return undefined;
     return timeOf(result[name]) ?? report(at, name, "invalid-type", "is not a valid Date");
@@ -140,7 +155,7 @@ export function readUpdate(before: Mutable, value: unknown): Update {
   return {
     storage,
     metadata,
-    rotations,
+    rotations: rotationsOf(before, storage),
     expiresAt: time("expiresAt"),
     nextRefreshAfter: time("nextRefreshAfter"),
     issues: at.issues,

@@ -1,103 +1,147 @@
 import { quote } from "../core/checks.js";
 import { PluginKitError } from "../core/error.js";
-import { refreshTokenDigests } from "../credential/grant.js";
+import { refreshTokenOf } from "../credential/grant.js";
 import { formerGrants } from "../credential/history.js";
-import { storagesOf } from "../credential/snapshot.js";
 import type { CredentialFile } from "./file.js";
 
-/** Digests of a file's refresh tokens. */
-interface Tokens {
-  readonly held: readonly string[];
-  readonly spent: readonly string[];
+/** The files of one provider that hold a grant, and those that have had it. */
+interface Users {
+  readonly holders: Set<CredentialFile>;
+  readonly former: Set<CredentialFile>;
 }
 
-const NONE: Tokens = { held: [], spent: [] };
+/** Every host must choose the same original: the file with the shortest name. */
+const comesBefore = (a: CredentialFile, b: CredentialFile): boolean =>
+  a.name.length === b.name.length ? a.name < b.name : a.name.length < b.name.length;
 
-/** Every host must choose the same original. Another program's file comes first, and then the shortest name. */
-function comesBefore(a: CredentialFile, b: CredentialFile): boolean {
-  if (a.isBorrowed !== b.isBorrowed) return a.isBorrowed;
-  return a.name.length === b.name.length ? a.name < b.name : a.name.length < b.name.length;
-}
-
-/** Finds files that hold one refresh token. Only one of them may be refreshed: sending it twice ends the grant. */
+/**
+ * Finds the files that hold one grant. Sending it twice would end it, so they share one refresh. A copy
+ * whose grant another file has already spent is never refreshed.
+ */
 export class Copies {
-  readonly #tokens = new Map<CredentialFile, Tokens>();
-  /** By digest: the files that hold the token, or have spent it. */
-  readonly #files = new Map<string, CredentialFile[]>();
-  readonly #sending = new Set<CredentialFile>();
+  /** By provider and grant. */
+  readonly #users = new Map<string, Users>();
+  /** Each file's keys in that map. */
+  readonly #keys = new Map<CredentialFile, { held: string; former: readonly string[] }>();
+  /** By the same key: the refresh that may be sending the grant. */
+  readonly #sending = new Map<string, Promise<unknown>>();
 
   update(file: CredentialFile): void {
     const snapshot = file.lastSnapshot;
-    const last = this.#tokens.get(file) ?? NONE;
+    const last = this.#keys.get(file);
     this.forget(file);
-    if (!snapshot) return;
-    const held = [...new Set(refreshTokenDigests(storagesOf(snapshot)))];
-    // Another program keeps no history in its file, so what it has spent is remembered here while it is copied.
+    if (!snapshot?.claim.hasRefresh) return;
+    const keyOf = (grant: string) => `${snapshot.claim.provider} ${grant}`;
+    const current = snapshot.grant === undefined ? "" : keyOf(snapshot.grant);
+    const held = file.isBorrowed ? "" : current;
+    // A borrowed grant is another program's to spend. That program keeps no history, so this host does.
     const history = file.isBorrowed
-      ? [...last.held, ...last.spent].filter((digest) => this.#files.has(digest))
-      : formerGrants(snapshot.document.memory);
-    const spent = [...new Set(history)].filter((digest) => !held.includes(digest));
-    this.#tokens.set(file, { held, spent });
-    for (const digest of [...held, ...spent]) {
-      if (!this.#files.get(digest)?.push(file)) this.#files.set(digest, [file]);
-    }
+      ? [current, ...(last?.former.filter((key) => this.#users.has(key)) ?? [])]
+      : formerGrants(snapshot.document.memory).map(keyOf);
+    const former = [...new Set(history)].filter((key) => key !== held);
+    this.#keys.set(file, { held, former });
+    if (held) this.#usersOf(held).holders.add(file);
+    for (const key of former) this.#usersOf(key).former.add(file);
   }
 
   forget(file: CredentialFile): void {
-    const { held, spent } = this.#tokens.get(file) ?? NONE;
-    this.#tokens.delete(file);
-    for (const digest of [...held, ...spent]) {
-      const others = this.#files.get(digest)?.filter((other) => other !== file) ?? [];
-      if (others.length > 0) this.#files.set(digest, others);
-      else this.#files.delete(digest);
+    const { held = "", former = [] } = this.#keys.get(file) ?? {};
+    this.#keys.delete(file);
+    for (const key of [held, ...former]) {
+      const users = this.#users.get(key);
+      users?.holders.delete(file);
+      users?.former.delete(file);
+      if (users?.holders.size === 0 && users.former.size === 0) this.#users.delete(key);
     }
   }
 
-  /** Whether a file other than `file` holds or has spent the token. */
-  isCopied(file: CredentialFile, digest: string): boolean {
-    return this.#files.get(digest)?.some((other) => other !== file) ?? false;
+  /** Whether a file other than `file` holds one of its former grants. */
+  isCopied(file: CredentialFile, grant: string): boolean {
+    const holders = this.#users.get(`${file.lastSnapshot?.claim.provider} ${grant}`)?.holders;
+    return holders !== undefined && holders.size > Number(holders.has(file));
   }
 
-  /** The error for a file that must not be refreshed, because its refresh token is another file's. */
-  conflictOf(file: CredentialFile): PluginKitError | undefined {
-    if (!file.snapshot?.canRefresh) return undefined;
-    const { provider } = file.snapshot.claim;
-    for (const digest of this.#tokens.get(file)?.held ?? []) {
-      const isOriginal = (other: CredentialFile) =>
-        this.#tokens.get(other)?.spent.includes(digest) ||
-        this.#sending.has(other) ||
-        (!other.isMissing && comesBefore(other, file));
-      const original = this.#files
-        .get(digest)
-        ?.find(
-          (other) => other !== file && other.lastSnapshot?.claim.provider === provider && isOriginal(other),
-        );
-      if (!original) continue;
-      const advice = "so it is not refreshed; remove it, or log in again";
+  /** The other files that hold this one's grant. */
+  copiesOf(file: CredentialFile): CredentialFile[] {
+    return [...(this.#sharing(file)?.holders ?? [])].filter((other) => other !== file && other.snapshot);
+  }
+
+  /** The file whose lock guards this one's grant. */
+  originalOf(file: CredentialFile): CredentialFile {
+    return this.copiesOf(file).reduce((first, other) => (comesBefore(other, first) ? other : first), file);
+  }
+
+  /** What to tell the operator about a file that is a copy. */
+  problemOf(file: CredentialFile): PluginKitError | undefined {
+    const refusal = this.#refusalOf(file);
+    if (refusal || !refreshTokenOf(this.#sharing(file) && file.snapshot?.records[0].storage)) return refusal;
+    for (const other of this.#sharing(file)?.holders ?? []) {
+      if (!other.snapshot || !comesBefore(other, file)) continue;
       return new PluginKitError(
         "conflict",
-        `Its refresh token is a copy of one in ${quote(original.name)}, ${advice}`,
+        `Its refresh token is also in ${quote(other.name)}, so the two share each refresh; keep only one`,
       );
     }
     return undefined;
   }
 
   /**
-   * Runs the refresh of a file. Meanwhile it is the original, whatever other file appears.
+   * Runs `refresh` if it `isNeeded` after the file has been read again, while nobody else can send its grant:
+   * no other file of this host, and no other host. Returns whether it ran.
    *
-   * @throws `conflict` if it is a copy.
+   * @throws `conflict` if the grant is spent, or is another program's to spend.
    */
-  async whileSending<T>(file: CredentialFile, refresh: () => Promise<T>): Promise<T> {
-    // A file that shares a token with this one's history may have changed since this host last read it.
-    const { held, spent } = this.#tokens.get(file) ?? NONE;
-    const related = new Set([...held, ...spent].flatMap((digest) => this.#files.get(digest) ?? []));
-    related.delete(file);
-    if (related.size > 0 && !this.conflictOf(file))
-      await Promise.all([...related].map((other) => other.check()));
+  async exclusively(
+    file: CredentialFile,
+    isNeeded: () => boolean,
+    refresh: () => Promise<boolean>,
+  ): Promise<boolean> {
+    const grantOf = () => this.#keys.get(file)?.held || file.name;
+    while (this.#sending.has(grantOf())) await this.#sending.get(grantOf());
+    if (!isNeeded()) return false;
+    const grant = grantOf();
+    const original = this.originalOf(file);
 
-    const conflict = this.conflictOf(file);
-    if (conflict) throw conflict;
-    this.#sending.add(file);
-    return refresh().finally(() => this.#sending.delete(file));
+    const attempt = original.locked(async () => {
+      await file.sync();
+      // With unsaved changes this host has kept the lock, so its memory is the truth even if the store is down.
+      if (file.error && !file.unsavedReason) throw file.error;
+      if (!isNeeded()) return false;
+      await Promise.all(this.#relatedTo(file).map((other) => other.check()));
+      if (grantOf() !== grant || this.originalOf(file) !== original) return "wrong-lock";
+      const refusal = this.#refusalOf(file);
+      if (refusal) throw refusal;
+      return refresh();
+    });
+    const finish = () => this.#sending.delete(grant);
+    this.#sending.set(grant, attempt.then(finish, finish));
+    const result = await attempt;
+    return result === "wrong-lock" ? this.exclusively(file, isNeeded, refresh) : result;
+  }
+
+  /** The files that were last seen with one of this file's grants, past or present. They may have changed since. */
+  #relatedTo(file: CredentialFile): CredentialFile[] {
+    const { held = "", former = [] } = this.#keys.get(file) ?? {};
+    const holders = [held, ...former].flatMap((key) => [...(this.#users.get(key)?.holders ?? [])]);
+    return holders.filter((other) => other !== file);
+  }
+
+  #usersOf(key: string): Users {
+    const users = this.#users.get(key) ?? { holders: new Set(), former: new Set() };
+    this.#users.set(key, users);
+    return users;
+  }
+
+  /** The users of a file's grant, if it is not the only one. */
+  #sharing(file: CredentialFile): Users | undefined {
+    const users = file.snapshot?.canRefresh ? this.#users.get(this.#keys.get(file)?.held ?? "") : undefined;
+    return users && users.holders.size + users.former.size > 1 ? users : undefined;
+  }
+
+  #refusalOf(file: CredentialFile): PluginKitError | undefined {
+    const [owner] = this.#sharing(file)?.former ?? [];
+    if (!owner) return undefined;
+    const advice = "so it is not refreshed; remove it, or log in again";
+    return new PluginKitError("conflict", `Its grant is a copy of one in ${quote(owner.name)}, ${advice}`);
   }
 }

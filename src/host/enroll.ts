@@ -10,14 +10,14 @@ import {
   numberedName,
   randomFileName,
 } from "../credential/file-names.js";
-import { checkUnmasked, tokensIn } from "../credential/grant.js";
+import { checkUnmasked, grantOf, refreshTokenOf } from "../credential/grant.js";
 import { identityOf, importChange } from "../credential/import.js";
 import { loginDocument, replaceChange } from "../credential/replace.js";
 import { planned, remembered, timesIn } from "../credential/schedule.js";
 import { snapshotOf } from "../credential/snapshot.js";
 import { isUnredacted } from "../credential/values.js";
 import type { AuthData } from "../plugin/auth-types.js";
-import type { CredentialFile } from "./file.js";
+import type { CredentialFile, Edit } from "./file.js";
 import type { Loader } from "./loader.js";
 import type { Parts } from "./renew.js";
 
@@ -30,7 +30,7 @@ export interface EnrollParts extends Parts {
 }
 
 /** @throws `unsupported` */
-export function assertWritable(file: CredentialFile): void {
+export function assertNotBorrowed(file: CredentialFile): void {
   if (file.isBorrowed)
     throw new PluginKitError("unsupported", `${quote(file.name)} is borrowed, so it is never written`);
 }
@@ -61,27 +61,20 @@ export async function importFile(
   const file = parts.catalog.open(name);
   const conflict = (reason: string, advice = ", or pass replace: true") =>
     new PluginKitError("conflict", `${quote(name)} ${reason}; choose another name${advice}`);
-  const plan = () => {
-    if (!file.snapshot && !file.isMissing && !isForced) throw conflict("holds a file that no plugin claims");
-    const stored = file.snapshot;
-    const change = importChange(stored, snapshotOf(document, claim, false), {
-      isForced,
-      isRevoked: parts.isRevoked(file),
-    });
+  const plan = (): Edit => {
+    const isUnreadable = file.error !== undefined || (!file.snapshot && !file.isMissing);
+    if (isUnreadable && !isForced) throw conflict("cannot be read, or no plugin claims it");
+    const options = { isForced, isRevoked: parts.isRevoked(file) };
+    const change = importChange(file.snapshot, snapshotOf(document, claim, false), options);
     if ("refusal" in change) throw conflict(change.refusal);
-    // A file that no plugin claims has nothing worth merging.
-    return { change: stored ? change : () => change(undefined), source };
+    return { change, source, overwrites: isUnreadable };
   };
 
   try {
-    assertWritable(file);
+    assertNotBorrowed(file);
     await file.locked(async () => {
       if (await parts.loader.isAlias(file))
         throw conflict("differs from a stored name only in letter case", "");
-      await file.sync();
-      if (file.error?.code === "store-failed") throw file.error;
-      if (file.error && !isForced) throw conflict("cannot be read");
-      if (file.error) await file.remove();
       await file.save(plan);
     });
   } finally {
@@ -104,22 +97,25 @@ function keepLogin(
   file: CredentialFile,
   { provider, records, proxyUrl }: Grant,
 ): void {
-  const old = file.snapshot && { storage: file.snapshot.records[0].storage, isSameAccount: true };
-  const replace = replaceChange(loginDocument(records, provider), old, { proxy_url: proxyUrl });
+  const old = file.snapshot && { snapshot: file.snapshot, isSameAccount: true };
+  const { storage } = records[0];
+  const next = { document: loginDocument(records, provider), grant: grantOf(storage) };
+  const replace = replaceChange(next, old, { proxy_url: proxyUrl });
   const given = timesIn(records);
   // The plugin did not know of a refresh token that stays, so it may have seen no reason to refresh early.
-  const keepsGrant =
-    tokensIn(old?.storage, "refreshToken").length > tokensIn(records[0].storage, "refreshToken").length;
+  const keepsGrant = !refreshTokenOf(storage) && refreshTokenOf(file.snapshot?.records[0].storage);
   const times = planned(
     keepsGrant && given.expiresAt ? { ...given, nextRefreshAfter: undefined } : given,
     settings.now(),
   );
   const change: Change = (latest) => {
     // As with a refresh, a file that has gone since is not recreated.
-    const next = old && !latest ? undefined : replace(latest);
-    return next && { ...next, memory: { ...next.memory, schedule: remembered(times, next.json) } };
+    const saved = old && !latest ? undefined : replace(latest);
+    return saved && { ...saved, memory: { ...saved.memory, schedule: remembered(times, saved.json) } };
   };
-  file.keep(change, { provider, hasRefresh: plugins.auth(provider).refresh !== undefined, parsed: records });
+  const kept = keepsGrant ? file.snapshot?.records[0].storage : {};
+  const parsed = records.map((record) => ({ ...record, storage: { ...kept, ...record.storage } }));
+  file.keep(change, { provider, hasRefresh: plugins.auth(provider).refresh !== undefined, parsed });
 }
 
 /** Saves a login under a name if that is free, or holds the same account. `isChosen` if it is the plugin's own choice. */

@@ -3,8 +3,8 @@ import { timeLeft, waitAtMost } from "../core/deadline.js";
 import { PluginKitError } from "../core/error.js";
 import { sameJson } from "../core/json-values.js";
 import { asError } from "../core/network.js";
+import { catchUp, isRolledBack } from "../credential/catch-up.js";
 import { type Change, type Document, readDocument, writeDocument } from "../credential/document.js";
-import { undoRollback } from "../credential/import.js";
 import { type Claim, type Snapshot, snapshotOf } from "../credential/snapshot.js";
 import { SharedLock } from "./lock.js";
 import type { Plugins } from "./plugins.js";
@@ -27,6 +27,8 @@ export interface FileContext {
 export interface Edit {
   readonly change: Change;
   readonly source?: string;
+  /** The stored text cannot be read, so the change is made to the last good content. */
+  readonly overwrites?: boolean;
 }
 
 const applyAll = (changes: readonly Change[], document: Document | undefined) =>
@@ -139,6 +141,14 @@ export class CredentialFile {
     this.#context.onChange(this, true);
   }
 
+  /** Takes the tokens of `live`, which has refreshed the grant that this file holds. */
+  catchUpWith(live: Snapshot): void {
+    if (!this.#snapshot) return;
+    const { change, claim } = catchUp(this.#snapshot, live);
+    this.keep(change, claim);
+    void this.flush();
+  }
+
   /** Writes the kept changes. It waits only briefly and never rejects, because a failed write is retried. */
   async flush(): Promise<void> {
     if (this.#kept.length === 0) return;
@@ -241,21 +251,22 @@ export class CredentialFile {
     this.#text = text;
     this.#isMissing = next === undefined;
     if (next !== undefined) this.#snapshot = next ?? undefined;
-    const restore = last && next && !this.isBorrowed && undoRollback(last, next);
-    if (restore) {
-      this.keep(restore, last.claim);
-      void this.flush();
-    } else this.#context.onChange(this, isOurs);
+    if (last && next?.canRefresh && isRolledBack(last, next)) this.catchUpWith(last);
+    else this.#context.onChange(this, isOurs);
   }
 
   async #write(plan: (() => Edit) | undefined): Promise<void> {
     if (!plan && this.#kept.length === 0) return;
-    const stored = await this.#readText();
+    const stored = await this.#readText().catch((error) => {
+      // Text that cannot be decoded is as broken as an empty file, and a plan may still overwrite it.
+      if (plan && error.code === "invalid-credential") return "";
+      throw error;
+    });
     // Saving a token must not depend on the plugin, so only a plan waits for `parse`.
-    if (plan) await this.#adopt(stored, false);
+    if (plan) await this.#adopt(stored, false).catch((error) => this.#noteBroken(asError(error)));
     const edit = plan?.();
     const kept = [...this.#kept];
-    const latest = documentIn(stored);
+    const latest = edit?.overwrites ? this.#snapshot?.document : documentIn(stored);
     const document = applyAll(edit ? [...kept, edit.change] : kept, latest);
     if (!document && !this.#snapshot) return this.#markSaved(kept.length);
     if (!document)

@@ -3,7 +3,7 @@ import { editChange } from "../credential/edit.js";
 import { isRevoked } from "../credential/health.js";
 import { NEVER } from "../credential/schedule.js";
 import { Catalog } from "./catalog.js";
-import { assertWritable, type EnrollParts, importFile, saveLogin } from "./enroll.js";
+import { assertNotBorrowed, type EnrollParts, importFile, saveLogin } from "./enroll.js";
 import type { Entry } from "./entry.js";
 import type { CredentialFile } from "./file.js";
 import { Loader } from "./loader.js";
@@ -108,14 +108,14 @@ export function createAuthHost(options: AuthHostOptions): AuthHost {
 
     async update(id, edit) {
       const { file, record, provider } = await serving.find(id);
-      assertWritable(file);
+      assertNotBorrowed(file);
       const change = editChange(record.key, provider, edit);
       await file.save(() => catalog.entry(id) && { change });
     },
 
     async remove(id) {
       const { file } = await serving.find(id);
-      assertWritable(file);
+      assertNotBorrowed(file);
       await file.remove();
       catalog.forget(file);
     },
@@ -139,7 +139,7 @@ export function createAuthHost(options: AuthHostOptions): AuthHost {
       if (autoRefreshers.add(caller).size === 1) {
         scheduler.start(
           () => refresher.startDue(),
-          () => void loader.scan(),
+          () => void loader.scan(SCAN_MS / 2),
         );
       }
       return () => {

@@ -10,8 +10,11 @@ import type { LoadReport } from "./types.js";
 const READS_AT_ONCE = 32;
 /** How long reading may keep the event loop busy. */
 const SLICE_MS = 10;
-/** How long a file that no plugin claims goes unread, and how long a missing one is remembered. */
-const REST_MS = 60_000;
+/** A scan also reads known files again, for other programs' changes: 25 a second, and at most this many at a time. */
+const MS_PER_REREAD = 40;
+const MAX_REREADS = 500;
+/** How long a missing file is remembered. */
+const MISSING_MS = 60_000;
 
 // Taken at import, so that a large load still finishes in a test that has since replaced the timers.
 const { setTimeout: realTimeout } = globalThis;
@@ -64,12 +67,12 @@ export class Loader {
 
   /** Scans, unless the store was listed in the last `ms`. Either way, it waits for the latest scan or load. */
   scanAfter(ms: number): Promise<unknown> {
-    return timeLeft(this.#listedAt, ms, this.#settings.now()) === 0 ? this.scan() : this.#reading;
+    return timeLeft(this.#listedAt, ms, this.#settings.now()) === 0 ? this.scan(ms) : this.#reading;
   }
 
-  /** Reads the files that have appeared, gone or were broken. It never rejects. */
-  scan(): Promise<unknown> {
-    this.#reading = this.#scan().catch(() => {});
+  /** Reads the files that have appeared, gone or were broken, and some that were not read in the last `staleMs`. It never rejects. */
+  scan(staleMs = Number.POSITIVE_INFINITY): Promise<unknown> {
+    this.#reading = this.#scan(staleMs).catch(() => {});
     return this.#reading;
   }
 
@@ -105,16 +108,18 @@ export class Loader {
     return new Set(listed.filter(isFileName));
   }
 
-  async #scan(): Promise<void> {
+  async #scan(staleMs: number): Promise<void> {
     const names = await this.#list();
     const now = this.#settings.now();
+    const rereadMs = Math.max(staleMs, names.size * MS_PER_REREAD);
+    let rereads = 0;
     for (const file of this.#catalog.files()) {
       const isListed = names.delete(file.name);
-      const hasRested = () => !file.wasCheckedWithin(REST_MS, now);
       if (file.isBusy && !file.isMissing) continue;
       const hasComeOrGone = isListed === file.isMissing;
-      if (hasComeOrGone || file.error || (isListed && !file.snapshot && hasRested())) names.add(file.name);
-      else if (!isListed && hasRested()) this.#catalog.forget(file);
+      const isStale = isListed && !file.wasCheckedWithin(rereadMs, now) && rereads++ < MAX_REREADS;
+      if (hasComeOrGone || file.error || isStale) names.add(file.name);
+      else if (!isListed && !file.wasCheckedWithin(MISSING_MS, now)) this.#catalog.forget(file);
     }
     await this.#readAll([...names].sort());
   }
@@ -122,6 +127,7 @@ export class Loader {
   /** Each file is served as soon as it is parsed, so a plugin that hangs holds up no other file. */
   async #readAll(names: readonly string[]): Promise<void> {
     const nextTurn = limiter(READS_AT_ONCE);
+    const newNames = new Set(names.filter((name) => !this.#catalog.known(name)?.snapshot));
     const syncs = new Map<string, Promise<void>>();
     await inSlices(names, async (name) => {
       const turn = nextTurn();
@@ -129,9 +135,9 @@ export class Loader {
       syncs.set(name, this.#catalog.open(name).sync(turn.release));
     });
     await inSlices(names, (name) => syncs.get(name));
-    await inSlices(names, (name) => {
+    await inSlices([...newNames], (name) => {
       const file = this.#catalog.known(name);
-      const conflict = file && !file.error && this.#catalog.copies.conflictOf(file);
+      const conflict = file && !file.error && this.#catalog.copies.problemOf(file);
       if (conflict) this.#catalog.announce(file, "broken", conflict.message);
     });
   }

@@ -3,7 +3,7 @@ import { withDeadline } from "../core/deadline.js";
 import { PluginKitError } from "../core/error.js";
 import { keepAlive } from "../core/network.js";
 import type { Document } from "../credential/document.js";
-import { tokensIn } from "../credential/grant.js";
+import { refreshTokenOf } from "../credential/grant.js";
 import { proxyToUse } from "../credential/host-keys.js";
 import type { Claim } from "../credential/snapshot.js";
 import { type Caller, type Facilities, guarded, publicConfig } from "../invoke/guard.js";
@@ -22,7 +22,7 @@ export interface CallScope {
 }
 
 function checkOneGrant(records: readonly AuthData[]): void {
-  const grants = records.map(({ storage }) => tokensIn(storage, "refreshToken").join());
+  const grants = records.map(({ storage }) => refreshTokenOf(storage));
   if (new Set(grants.filter(Boolean)).size <= 1) return;
   throw new PluginKitError(
     "invalid-credential",
@@ -105,7 +105,8 @@ export class Plugins {
       config: publicConfig(config),
     };
     return (secrets, work) => {
-      secrets.named.push(proxyUrl, config.proxyUrl, json);
+      secrets.stored.push(json);
+      secrets.named.push(proxyUrl, config.proxyUrl);
       return guarded(facilities, secrets, work);
     };
   }

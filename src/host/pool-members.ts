@@ -28,8 +28,6 @@ const MAX_MODELS = 1000;
 const MIN_MODELS = 8;
 /** A model's queue is kept this long after its last rest began, which covers the longest rest. */
 const MODEL_QUEUE_MS = 3_600_000;
-/** Files that cannot serve are read again for other programs' changes, at most 100 a second. */
-const MS_PER_READ = 10;
 
 /** Which credentials a pool has, and which of them rest. It follows the catalog. */
 export class PoolMembers {
@@ -43,7 +41,6 @@ export class PoolMembers {
   /** The files that `get` would not serve, which are in no queue. */
   readonly #unusable = new Set<CredentialFile>();
   #reviewedAt: number | undefined;
-  #rereading: Promise<void> | undefined;
 
   constructor(parts: MemberParts, options: PoolOptions) {
     this.#parts = parts;
@@ -137,19 +134,7 @@ export class PoolMembers {
       this.#reviewedAt = settings.now();
       for (const file of [...this.#unusable]) this.review(file);
     }
-    return Promise.all([loader.scanAfter(isUrgent ? settings.maxStaleMs : SCAN_MS), this.#reread()]);
-  }
-
-  #reread(): Promise<void> {
-    const { now, maxStaleMs } = this.#parts.settings;
-    const readAll = async () => {
-      const ms = Math.max(maxStaleMs, this.#unusable.size * MS_PER_READ);
-      for (const file of [...this.#unusable]) if (!file.wasCheckedWithin(ms, now())) await file.check();
-    };
-    this.#rereading ??= readAll().finally(() => {
-      this.#rereading = undefined;
-    });
-    return this.#rereading;
+    return loader.scanAfter(isUrgent ? settings.maxStaleMs : SCAN_MS);
   }
 
   #queues(): PoolQueue[] {

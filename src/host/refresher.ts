@@ -14,7 +14,7 @@ import {
   reasonToWithhold,
   retryTime,
 } from "../credential/health.js";
-import { NEVER } from "../credential/schedule.js";
+import { DEFAULT_LEAD_MS, NEVER } from "../credential/schedule.js";
 import { type Snapshot, storagesOf } from "../credential/snapshot.js";
 import type { Entry } from "./entry.js";
 import type { CredentialFile } from "./file.js";
@@ -159,7 +159,9 @@ export class Refresher {
   #waitFor(refresh: Refresh, snapshot: Snapshot, now: number): "whole" | "short" | "none" {
     if (isExpired(snapshot, now)) return "whole";
     if (refresh.stage === "overdue") return "none";
-    if (snapshot.expiresAt === undefined) return "whole";
+    // With no expiry, a token is trusted only just after the time that its last refresh set.
+    const { expiresAt, refreshedAt, nextRefreshAfter = 0 } = snapshot;
+    if (expiresAt === undefined && (!refreshedAt || now > nextRefreshAfter + DEFAULT_LEAD_MS)) return "whole";
     return this.scheduler.isRunning || refresh.isSlow ? "none" : "short";
   }
 
@@ -216,8 +218,11 @@ export class Refresher {
       answer();
     }, this.#parts.settings.timeoutMs);
     try {
-      if (!file.snapshot || (this.#lifetime.isClosed && !refresh.isWanted)) return false;
-      return await file.locked(() => this.#underLock(refresh, file, id));
+      if (this.#lifetime.isClosed && !refresh.isWanted) return false;
+      const isNeeded = () => this.#entryToRefresh(refresh, file, id) !== undefined;
+      return await this.#parts.catalog.copies.exclusively(file, isNeeded, () =>
+        this.#underLock(refresh, file, id),
+      );
     } catch (thrown) {
       const error = asError(thrown);
       // A program that takes no lock may have spent the token first, and stored its successor.
@@ -235,20 +240,13 @@ export class Refresher {
   }
 
   async #underLock(refresh: Refresh, file: CredentialFile, id: string): Promise<boolean> {
-    const { copies } = this.#parts.catalog;
-    await file.sync();
-    // With unsaved changes this host has kept the lock, so its memory is the truth even if the store is down.
-    if (file.error && !file.unsavedReason) throw file.error;
-
-    const found = this.#entryToRefresh(refresh, file, id);
-    if (found && this.#isEarly(refresh, found) && !copies.conflictOf(file)) {
-      // Writing the file as it is shows that its successor can be saved. If not, the token is not spent yet.
-      await file.save(() => ({ change: (latest) => latest }));
-    }
+    // Writing the file as it is shows that its successor can be saved. If not, the token is not spent yet.
+    if (this.#isEarly(refresh, file))
+      await this.#parts.catalog.copies.originalOf(file).save(() => ({ change: (latest) => latest }));
     const entry = this.#entryToRefresh(refresh, file, id);
     if (!entry) return false;
     refresh.tokens = entry.snapshot;
-    await copies.whileSending(file, async () => renew(this.#parts, entry, () => this.#forgetFailure(file)));
+    await renew(this.#parts, entry, () => this.#forgetFailure(file));
     return true;
   }
 
@@ -266,8 +264,8 @@ export class Refresher {
   }
 
   /** Whether the access token is known to work, so that the refresh could wait. */
-  #isEarly({ isForced }: Refresh, { file, snapshot }: Entry): boolean {
-    return !isForced && !this.healthOf(file).isRejected && (snapshot.expiresAt ?? -NEVER) > this.#now();
+  #isEarly({ isForced }: Refresh, file: CredentialFile): boolean {
+    return !isForced && !this.healthOf(file).isRejected && (file.snapshot?.expiresAt ?? -NEVER) > this.#now();
   }
 
   #markOverdue(refresh: Refresh, file: CredentialFile): void {

@@ -1,4 +1,6 @@
 import { withDeadline } from "../core/deadline.js";
+import { claimWith } from "../credential/catch-up.js";
+import { refreshTokenOf } from "../credential/grant.js";
 import { updateChange } from "../credential/merge.js";
 import { afterRefresh, DEFAULT_LEAD_MS, timesIn } from "../credential/schedule.js";
 import type { Claim } from "../credential/snapshot.js";
@@ -25,17 +27,16 @@ async function claimAfter({ settings, plugins }: Parts, entry: Entry, update: Up
   const changed = updateChange(entry.snapshot, entry.record.storage, update)(document) ?? document;
   const parsed = await plugins.claim(entry.file.name, changed, settings.shortWaitMs).catch(() => undefined);
   if (parsed) return parsed;
-  const standIns = claim.parsed.map((record) => ({
-    ...record,
-    storage: { ...record.storage, ...update.storage },
-    // The lifetime is unknown, so the next refresh comes soon.
-    nextRefreshAfter: new Date(settings.now() + DEFAULT_LEAD_MS),
-  }));
-  return { provider: claim.provider, hasRefresh: claim.hasRefresh, parsed: standIns };
+  // The lifetime is unknown, so the next refresh comes soon.
+  const nextRefreshAfter = new Date(settings.now() + DEFAULT_LEAD_MS);
+  return claimWith(
+    { ...claim, parsed: claim.parsed.map((record) => ({ ...record, nextRefreshAfter })) },
+    update,
+  );
 }
 
 /**
- * Asks the plugin for new tokens, and stores them however late they come. The caller holds the file's lock.
+ * Asks the plugin for new tokens, and stores them however late they come. The caller holds the grant's lock.
  * `onKept` is called when they are served, before the write.
  */
 export function renew(parts: Parts, entry: Entry, onKept: () => void): Promise<void> {
@@ -54,10 +55,16 @@ export function renew(parts: Parts, entry: Entry, onKept: () => void): Promise<v
 
     // By now the file may have been removed, and its name given to another.
     const file = catalog.open(entry.file.name);
-    const isCopied = (digest: string) => catalog.copies.isCopied(file, digest);
+    const isCopied = (grant: string) => catalog.copies.isCopied(file, grant);
+    const isSameGrant = file.lastSnapshot?.grant === snapshot.grant && refreshTokenOf(record.storage);
+    const copies = isSameGrant ? catalog.copies.copiesOf(file) : [];
+    const original = catalog.copies.originalOf(file);
     file.keep(updateChange(snapshot, record.storage, update, { times, isCopied }), claim);
+    for (const copy of copies) if (file.lastSnapshot) copy.catchUpWith(file.lastSnapshot);
     onKept();
-    await file.flush();
+    // This call holds the original's lock. A copy may be a link to it, and is written once that is free.
+    const saving = file.flush();
+    await (original === file ? saving : original.flush());
     catalog.announce(file, "refreshed");
   });
 }

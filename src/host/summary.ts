@@ -19,7 +19,7 @@ function statusOf(
   if (file.unsavedReason) return { status: "unsaved", error: file.unsavedReason };
   const error =
     file.error ??
-    copies.conflictOf(file) ??
+    copies.problemOf(file) ??
     failureAt(health, now)?.error ??
     reasonToWithhold(snapshot, health, now);
   return error ? { status: "failing", error: error.message } : { status: "active" };

@@ -38,8 +38,8 @@ export function errorCode(value: unknown): string | undefined {
 }
 
 function errorIn({ error, error_code, code, detail }: JsonObject): string | undefined {
-  const [nested, details] = [Object(error), Object(detail)];
-  return [error, nested.code, nested.error, nested.type, error_code, code, details.code]
+  const nested = Object(error);
+  return [error, nested.code, nested.error, nested.type, error_code, code, Object(detail).code]
     .map(errorCode)
     .find(Boolean);
 }

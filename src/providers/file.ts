@@ -33,10 +33,15 @@ export interface Field {
 export function fieldsOf(json: JsonObject, kinds: readonly KeyKind[]): Field[] {
   const top: Field[] = [];
   const nested: Field[] = [];
+  const isWanted = (key: string) => kinds.includes(kindOf(key) as KeyKind);
+  // Beside tokens at the top, an object such as `mcp: { access_token }` is another service's.
+  const hasOwnTokens = Object.keys(json).some(
+    (key) => isWanted(key) && typeof json[key] === "string" && json[key],
+  );
   for (const [key, value] of Object.entries(json)) {
     if (isHostKey(key) || kindOf(key) === "setting") continue;
-    const holdsTokens =
-      isObject(value) && Object.keys(value).some((name) => kinds.includes(kindOf(name) as KeyKind));
+    const mayBeOurs = !hasOwnTokens || /^(?:tokens?|o?auth|credentials?)$/i.test(key);
+    const holdsTokens = mayBeOurs && isObject(value) && Object.keys(value).some(isWanted);
     if (!holdsTokens) top.push({ path: key, key, value });
     else for (const name in value) nested.push({ path: `${key}.${name}`, key: name, value: value[name] });
   }
@@ -48,7 +53,9 @@ export function tokenIn(fields: readonly Field[], name: string, at: Cursor): str
   const ofKind = fields.filter(({ key }) => kindOf(key) === kindOf(name));
   const named = ofKind.filter(({ key }) => keyName(key) === keyName(name));
   let found: { path: string; token: string } | undefined;
-  for (const { path, value } of named.length > 0 ? named : ofKind) {
+  for (const { path, value } of named.length > 0
+    ? named
+    : ofKind.filter(({ value }) => typeof value === "string")) {
     const token = optional(anyText, value, at, path)?.trim();
     if (!token) continue;
     if (found && found.token !== token)

@@ -3,7 +3,7 @@ import { MAX_DEPTH } from "../core/json.js";
 // These rules are guesses. They may hide text in a log or an error, and must never decide what is stored.
 
 const SECRET_NAME =
-  /token|secret|passw|passphrase|key$|api.?key|credential|cookie|authorization|(?:^|[-_])(?:auth|access|refresh|pat|pin)$|session|verifier|code$|signature|assertion|bearer|jwt/i;
+  /token|secret|passw|passphrase|key$|api.?key|credential|cookie|authorization|(?:^|[-_])(?:auth|access|refresh|pat|pin|pw|pwd|pass)$|session|verifier|code$|signature|assertion|bearer|jwt/i;
 const ABOUT_A_SECRET =
   /(?:url|uri|endpoint|type|env|expires(?:.?(?:in|at))?|expiry|(?:user|status|error|country).?code)$/i;
 

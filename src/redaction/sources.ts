@@ -24,18 +24,19 @@ const TIME = /^\d{4}-\d\d-\d\d(?:[T ][\d:.+Z-]{5,24})?$/;
 const DESCRIPTIVE_KEY = /(?:type|status|method|mode|kind|scopes?|plan|tier|provider)$/i;
 /** Headers that every request or reply may have, and that help a reader of the log. */
 const PUBLIC_HEADER =
-  /^(?:accept|content-|cache-control|user-agent|date|server|vary|connection|transfer-encoding|retry-after|www-authenticate|origin|cf-ray|x-ratelimit)|(?:request|trace|correlation)-?id$|version$/;
+  /^(?:(?:accept|content|x-ratelimit)(?:-.*)?|cache-control|user-agent|date|server|vary|connection|transfer-encoding|retry-after|www-authenticate|origin|cf-ray)$|(?:request|trace|correlation)-?id$|version$/;
 
 /** Whether text is one ordinary word, or a phrase of them. A random secret is almost never spelled so. */
 function isProse(text: string): boolean {
   if (text.length > 200) return false;
   const words = text.split(/[ _]/);
-  return words.every((word) => /^[A-Za-z][a-z]{0,13}[.,]?$/.test(word));
+  return words.every((word) => /^[A-Za-z][a-z]{0,10}[.,]?$/.test(word));
 }
 
 function isStoredSecret(text: string, isNamed: boolean, key: string): boolean {
   if (key === "type" || key === "prefix" || TIME.test(text)) return false;
-  return !isProse(text) || (isNamed && !DESCRIPTIVE_KEY.test(key));
+  if (DESCRIPTIVE_KEY.test(key) && /^[a-z_ -]{1,40}$/i.test(text)) return false;
+  return isNamed || !isProse(text);
 }
 
 /** Notes the secrets that a URL may carry, under any name: its query's values, and the odd parts of its path. */

@@ -121,6 +121,27 @@ describe.each(Object.keys(PLUGINS))("with %s", (using) => {
   );
 });
 
+test("auto-refresh notices a change in a file that nobody asks for", async () => {
+  const files = { "a.json": acmeFile(), "b.json": acmeFile({ disabled: true }, 50) };
+  const { host, disk, edit } = await setUp({ files, ...useFakeTime() });
+  host.startAutoRefresh();
+  await disk.write("a.json", "{");
+  await edit({ disabled: false }, "b.json");
+  await vi.advanceTimersByTimeAsync(10_000);
+  expect(host.list().map(({ status }) => status)).toEqual(["failing", "active"]);
+});
+
+test("a file that its plugin can no longer parse can be disabled, and a forced import keeps its proxy", async () => {
+  const files = { "a.json": acmeFile({ proxy_url: "http://p.test" }) };
+  const { host, disk, edit, importing, read } = await setUp({ using: "deviceCodeProvider", files });
+  await edit({ expires: "soon" });
+  await host.update("a.json", { disabled: true });
+  await expect(host.get("a.json")).rejects.toMatchObject({ code: "disabled" });
+  await disk.write("a.json", "{");
+  await importing("a.json", acmeFile({}, 50), { replace: true });
+  expect(await read()).toMatchObject({ refresh_token: "rt-50", proxy_url: "http://p.test", disabled: true });
+});
+
 test("`direct` reaches the transport as no proxy", async () => {
   const transport = vi.fn(async () => new Response("new"));
   const refresh = async (_, host) => ({

@@ -76,7 +76,9 @@ describe("choosing", () => {
     await edit({ disabled: false }, "c.json");
     await edit(acmeFile({}, 250), "b.json");
     await disk.remove("a.json");
-    clock.advance(1000);
+    clock.advance(8000);
+    await served(1);
+    await new Promise(setImmediate);
     expect([...(await served(5))].toSorted().join("")).toMatch(/^b+c+$/);
   });
 

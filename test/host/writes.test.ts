@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { memoryStore } from "provider-plugin-kit/host";
 import { apiKeyProvider } from "provider-plugin-kit/providers";
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { acmeFile, HOUR, PLUGINS, setUp } from "../support/hosts.js";
 import { gate } from "../support/plugins.js";
 
@@ -84,29 +84,44 @@ describe.each(Object.keys(PLUGINS))("with %s", (using) => {
     expect(await token(id)).toBe("at-50");
   });
 
-  test("of two files with one refresh token, one is refreshed and the other reported, even after a restart", async () => {
-    const files = { "a copy.json": acmeFile(), "a.json": acmeFile() };
-    const { host, another, clock, upstream, events, token } = await setUp({ using, files });
+  test("two files with one refresh token share each refresh, on any host, and the copy is reported", async () => {
+    const files = { "a copy.json": acmeFile({ project_id: "q" }), "a.json": acmeFile({ project_id: "p" }) };
+    const { host, another, clock, upstream, events, read, token } = await setUp({ using, files });
     const reported = { id: "a copy.json", status: "failing", error: expect.stringContaining('"a.json"') };
     expect(host.list()).toMatchObject([reported, { status: "active" }]);
     expect(events).toMatchObject([{ type: "broken", id: "a copy.json" }]);
-    expect(await token("a copy.json")).toBe("at-0");
 
     for (let round = 0; round < 12; round++) {
       clock.advance(HOUR);
-      await Promise.all([host.refreshDue(), (await another()).refreshDue()]);
+      const second = await another();
+      await Promise.all([token("a copy.json"), host.refreshDue(), second.refreshDue()]);
     }
     expect(upstream.calls).toEqual(Array.from({ length: 12 }, (_, n) => `rt-${n}`));
-    await expect(host.get("a copy.json")).rejects.toMatchObject(conflict);
+    await host.close();
+    expect(await read("a copy.json")).toMatchObject({ refresh_token: "rt-12", project_id: "q" });
+    expect(await read()).toMatchObject({ refresh_token: "rt-12", project_id: "p" });
   });
 
-  test("a copy that appears during a refresh, or a copy of a borrowed file, is not refreshed", async () => {
+  test("a host that does not know of a copy still finds the live token in the file that it knows", async () => {
+    const { host, another, upstream, importing } = await setUp({
+      using,
+      files: { "alice.json": acmeFile() },
+    });
+    const unaware = await another();
+    await importing("new.json", acmeFile());
+    await host.refresh("new.json");
+    await host.close();
+    await unaware.refresh("alice.json");
+    expect(upstream.calls).toEqual(["rt-0", "rt-1"]);
+  });
+
+  test("a copy of a grant that is spent, is being sent or is borrowed is not sent", async () => {
     const files = {
       "original.json": acmeFile(),
       "theirs.json": acmeFile({}, 50),
       "b.json": acmeFile({}, 50),
     };
-    const { host, disk, upstream } = await setUp({
+    const { host, another, disk, upstream } = await setUp({
       using,
       files,
       borrowed: (name) => name === "theirs.json",
@@ -117,10 +132,23 @@ describe.each(Object.keys(PLUGINS))("with %s", (using) => {
     await disk.write("a.json", JSON.stringify(acmeFile()));
     await disk.write("theirs.json", JSON.stringify(acmeFile({}, 51)));
     await host.load();
-    for (const id of ["a.json", "b.json"]) await expect(host.refresh(id)).rejects.toMatchObject(conflict);
+    await expect(host.refresh("b.json")).rejects.toMatchObject(conflict);
+    const joining = host.refresh("a.json");
+    await new Promise(setImmediate);
     upstream.hold.open();
-    await running;
+    expect((await joining).storage).toEqual((await running).storage);
+
+    await disk.write("old.json", JSON.stringify(acmeFile()));
+    await expect((await another()).refresh("old.json")).rejects.toMatchObject(conflict);
     expect(upstream.calls).toEqual(["rt-0"]);
+  });
+
+  test("an older copy whose grant this file never held does not replace the live one", async () => {
+    const { host, importing } = await setUp({ using, files: { "a.json": acmeFile(alice, 50) } });
+    await host.refresh("a.json");
+    await expect(importing("a.json", acmeFile({ ...alice, expires: Date.UTC(2029, 0) }))).rejects.toThrow(
+      "newer tokens",
+    );
   });
 
   test("a second login that brings no refresh token keeps the stored one, and another account's login does not get it", async () => {
@@ -217,12 +245,20 @@ test("whether an import is the same account does not depend on which file came f
 
 test("a grant under a name of the plugin's own is protected too", async () => {
   const refresh = ({ storage }) => ({ storage: { blob: `${storage.blob}+` } });
-  const { host, importing, read } = await setUp({ files: {}, auth: { refresh } });
-  await importing("a.json", { type: "acme", blob: "seed" });
+  const { host, disk, importing, read } = await setUp({ files: {}, auth: { refresh } });
+  for (const _ of [1, 2]) await importing("a.json", { type: "acme", blob: "seed" });
   await host.refresh("a.json");
   await importing("a.json", { type: "acme", blob: "seed" });
   await expect(importing("a.json", { type: "acme", blob: "other" })).rejects.toMatchObject(conflict);
+  await expect(importing("a.json", { type: "acme", blob: "se••••" }, { replace: true })).rejects.toThrow(
+    "masked",
+  );
   expect((await read()).blob).toBe("seed+");
+
+  await disk.write("a.json", JSON.stringify({ type: "acme", blob: "seed", note: "an editor's old copy" }));
+  await disk.write("b.json", JSON.stringify({ type: "acme", blob: "seed" }));
+  expect((await host.refresh("a.json")).storage.blob).toBe("seed++");
+  await expect(host.refresh("b.json")).rejects.toMatchObject(conflict);
 });
 
 describe("API keys", () => {
@@ -276,6 +312,32 @@ describe("a refresh", () => {
     const { host, read } = await setUp({ files: { "a.json": file }, auth: { refresh } });
     await host.refresh("a.json");
     expect(await read()).toMatchObject({ ...mine, region: "us", headers: { Authorization: "Bearer at-1" } });
+  });
+
+  test.each(["github_token", "oauth_token", "api_key", "refresh_token"])(
+    "of the access token leaves a grant under %s that equals it",
+    async (key) => {
+      const file = { type: "acme", [key]: "grant", access_token: "grant" };
+      const refresh = () => ({ storage: { access_token: "short" } });
+      const { host, read } = await setUp({ files: { "a.json": file }, auth: { refresh } });
+      await host.refresh("a.json");
+      expect(await read()).toMatchObject({ [key]: "grant", access_token: "short" });
+    },
+  );
+
+  test("writes tokens with names of the plugin's own back where they were read, beside an edit of the account", async () => {
+    const held = gate();
+    const parse = ({ json }) => ({ handled: true, auth: { storage: { ...json.creds } } });
+    const refresh = vi.fn(() => held.then(() => ({ storage: { pass: "p1", renewal: "r1" } })));
+    const file = { type: "acme", project_id: "one", creds: { pass: "p0", renewal: "r0" } };
+    const { host, edit, read } = await setUp({ files: { "a.json": file }, auth: { parse, refresh } });
+    const running = host.refresh("a.json");
+    await vi.waitUntil(() => refresh.mock.calls.length);
+    await edit({ project_id: "two" });
+    held.open();
+    await running;
+    const { provider_plugin_kit, ...saved } = await read();
+    expect(saved).toEqual({ type: "acme", project_id: "two", creds: { pass: "p1", renewal: "r1" } });
   });
 
   const circular = {};

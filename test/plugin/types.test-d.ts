@@ -7,6 +7,8 @@ import {
   type ProviderPlugin,
   toRegistryModels,
 } from "provider-plugin-kit";
+import { createAuthHost, memoryStore } from "provider-plugin-kit/host";
+import { apiKeyProvider } from "provider-plugin-kit/providers";
 import type { Message, WireMessage } from "provider-plugin-kit/wire";
 import { expectTypeOf, test } from "vitest";
 
@@ -104,6 +106,21 @@ test("a login needs both its methods, and storage must be JSON", () => {
     identifier: "a",
     parse,
   });
+});
+
+test("a credential has the storage type of the plugin that the caller names", async () => {
+  const auth = defineAuthProvider<Tokens>({ identifier: "a", parse });
+  const host = createAuthHost({ plugins: [auth], store: memoryStore() });
+  const credential = await host.get("a.json", { plugin: auth });
+  expectTypeOf(credential.storage).toEqualTypeOf<Tokens>();
+  expectTypeOf((await host.refresh("a.json", { rejected: credential })).storage).toEqualTypeOf<Tokens>();
+  expectTypeOf(
+    (await host.get("a.json", { plugin: definePlugin({ metadata, auth }) })).storage,
+  ).toEqualTypeOf<Tokens>();
+  expectTypeOf(
+    (await host.get("a.json", { plugin: apiKeyProvider({ identifier: "b" }) })).storage.api_key,
+  ).toBeString();
+  expectTypeOf((await host.get("a.json")).storage).toEqualTypeOf<JsonObject>();
 });
 
 test("an interface works as metadata", () => {

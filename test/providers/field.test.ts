@@ -183,6 +183,14 @@ describe("a file", () => {
     },
   );
 
+  test.each([
+    [{ mcp: { access_token: "other" } }],
+    [{ previous: { refresh_token: "old" } }],
+    [{ refresh_token: undefined, refresh: false }],
+  ])("with %j beside its own tokens is served", async (rest) => {
+    expect(await (await answering(renewed, {}, { "a.json": acmeFile(rest) })).token()).toBe("at-0");
+  });
+
   test("gives its other keys in storage, but not the operator's settings", async () => {
     const other = { account_id: "a", project_id: "p", device: { id: 1 } };
     const { host } = await answering(
