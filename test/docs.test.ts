@@ -1,74 +1,118 @@
 import { spawnSync } from "node:child_process";
-import {
-  copyFileSync,
-  existsSync,
-  mkdirSync,
-  readdirSync,
-  readFileSync,
-  symlinkSync,
-  writeFileSync,
-} from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { expect, test } from "vitest";
 import { temporaryFolder } from "./support/folders.js";
 import { setUp } from "./support/hosts.js";
 
-const pages = [
-  "README.md",
-  ...readdirSync("docs")
-    .filter((name) => name.endsWith(".md"))
-    .map((name) => `docs/${name}`),
-];
-const blocks = (page, language) =>
-  [...readFileSync(page, "utf8").matchAll(new RegExp(`^\`\`\`${language}\n(.*?)^\`\`\``, "gms"))].map(
-    ([, code]) => code,
-  );
+const read = (path) => readFileSync(path, "utf8");
+const isPage = (path) => /^(?:README|docs\/[\w-]+)\.md$/.test(path);
+const pages = ["README.md", ...readdirSync("docs").map((name) => `docs/${name}`)].filter(isPage);
+const blocks = (text, language) =>
+  Array.from(text.matchAll(new RegExp(`^\`\`\`${language}\n(.*?)^\`\`\``, "gms")), ([, code]) => code);
 
-test("every snippet compiles against the built package, and those that need no server run", () => {
+/** An empty project in which the built package is installed. */
+function newApp() {
   const app = temporaryFolder();
   mkdirSync(join(app, "node_modules"));
   symlinkSync(resolve("."), join(app, "node_modules/provider-plugin-kit"));
-  for (const name of ["@types", "fast-check"])
+  for (const name of ["@types", "fast-check", "openai"])
     symlinkSync(resolve("node_modules", name), join(app, "node_modules", name));
-  writeFileSync(join(app, "package.json"), '{ "type": "module" }');
-  copyFileSync("docs/examples/acme-plugin.ts", join(app, "acme-plugin.ts"));
-  copyFileSync("docs/examples/registry.mjs", join(app, "registry.ts"));
-  const snippets = pages.flatMap((page) =>
-    blocks(page, "ts").map((code, index) => ({ name: `${page.replace(/\W/g, "-")}-${index}`, code })),
-  );
-  for (const { name, code } of snippets) writeFileSync(join(app, `${name}.ts`), code);
-
-  const run = (...args) => {
+  const write = (name, text) => writeFileSync(join(app, name), text);
+  write("package.json", '{ "type": "module" }');
+  function run(...args) {
     const { status, stdout, stderr } = spawnSync(process.execPath, args, { cwd: app, encoding: "utf8" });
     expect(status, stdout + stderr).toBe(0);
     return stdout;
-  };
-  run(
-    resolve("node_modules/typescript/bin/tsc"),
-    "--strict",
-    "--skipLibCheck",
-    "--module",
-    "nodenext",
-    "--types",
-    "node",
-    ...snippets.map(({ name }) => `${name}.ts`),
+  }
+  const options = ["--strict", "--skipLibCheck", "--module", "nodenext", "--types", "node"];
+  const compile = (names) => run(resolve("node_modules/typescript/bin/tsc"), ...options, ...names);
+  return { write, run, compile };
+}
+
+/** Compiles a manual's TypeScript snippets, runs those that need no server, and gives what each printed. */
+function runSnippets(paths, readFile) {
+  const { write, run, compile } = newApp();
+  write("acme-plugin.ts", readFile("docs/examples/acme-plugin.ts"));
+  write("acme.ts", blocks(readFile("README.md"), "ts")[1]);
+  write("registry.ts", readFile("docs/examples/registry.mjs"));
+  const snippets = paths.flatMap((path) =>
+    blocks(readFile(path), "ts").map((code, index) => ({
+      name: `${path.replace(/\W/g, "-")}-${index}`,
+      code,
+    })),
   );
-  const runnable = snippets.filter(({ code }) => !/\.listen\(|createManifestClient/.test(code));
-  const outputs = runnable.map(({ name }) => run(`${name}.js`));
+  for (const { name, code } of snippets) write(`${name}.ts`, code);
+  compile(snippets.map(({ name }) => `${name}.ts`));
+  const runnable = snippets.filter(({ code }) => !/\.listen\(|createManifestClient|servePlugin\(/.test(code));
   expect(runnable.length).toBeGreaterThan(10);
-  expect(JSON.parse(outputs[0])).toEqual(JSON.parse(blocks("README.md", "json")[0]));
+  return runnable.map(({ name }) => run(`${name}.js`));
+}
+
+test("every snippet compiles against the built package, and those that need no server run", () => {
+  const [first] = runSnippets(pages, read);
+  expect(JSON.parse(first)).toEqual(JSON.parse(blocks(read("README.md"), "json")[0]));
+});
+
+const RELEASE = "a0d3558";
+const git = (...args) => spawnSync("git", args, { encoding: "utf8" }).stdout ?? "";
+const releasedPages = git("ls-tree", "-r", "--name-only", RELEASE).split("\n").filter(isPage);
+
+test.skipIf(releasedPages.length === 0)("so do the snippets of release 0.1.0 (needs the git history)", () => {
+  const [first] = runSnippets(releasedPages, (path) => git("show", `${RELEASE}:${path}`));
+  expect(JSON.parse(first)).toEqual(JSON.parse(blocks(git("show", `${RELEASE}:README.md`), "json")[0]));
+});
+
+test("every @example compiles", () => {
+  const { write, compile } = newApp();
+  const sources = readdirSync("src", { recursive: true }).filter((path) => path.endsWith(".ts"));
+  const names = sources.flatMap((path) =>
+    blocks(read(`src/${path}`).replace(/^ +\* ?/gm, ""), "ts").map((code, index) => {
+      const name = `${path.replace(/\W/g, "-")}-${index}.ts`;
+      write(name, code);
+      return name;
+    }),
+  );
+  expect(names.length).toBeGreaterThan(30);
+  compile(names);
+});
+
+test("the getting-started page leads to a served request", () => {
+  const { write, run } = newApp();
+  write("stand-in.mjs", read("docs/examples/stand-in.mjs"));
+  const page = read("docs/getting-started.md");
+  const names = Array.from(page.matchAll(/Save this as\s`([\w.]+)`/g), ([, name]) => name);
+  for (const [index, code] of blocks(page, "js").entries()) write(names[index], code);
+  for (const _ of [1, 2]) expect(run("login.mjs")).toMatch(/WDJB-MJHT.*Logged in as team@acme.example/s);
+  expect(run("chat.mjs")).toBe("Hello from acme-large\n");
+  expect(run("-p", "String(fs.readdirSync('auths').length)")).toBe("1\n");
 });
 
 test("the credential file in the manual loads", async () => {
-  const { host } = await setUp({ files: { "a.json": blocks("docs/hosting.md", "json")[0] } });
+  const { host } = await setUp({ files: { "a.json": blocks(read("docs/credential-files.md"), "json")[0] } });
   expect(host.list()).toMatchObject([{ prefix: "team", nextRefreshAfter: new Date("2030-01-01T00:55:00Z") }]);
 });
 
-test("every link leads to a file", () => {
-  const links = pages.flatMap((page) =>
-    [...readFileSync(page, "utf8").matchAll(/\]\((?!http)([^)#]+)/g)].map(([, path]) =>
-      join(dirname(page), path),
-    ),
+const anchorsIn = (page) =>
+  Array.from(read(page).matchAll(/^#+ (.*)/gm), ([, title]) =>
+    title
+      .toLowerCase()
+      .replace(/[^\w -]/g, "")
+      .replaceAll(" ", "-"),
   );
-  expect([links.length > 20, links.filter((path) => !existsSync(path))]).toEqual([true, []]);
+
+test("every link leads to a file that ships in the package, and to a heading in it", () => {
+  const shipped = [...JSON.parse(read("package.json")).files, "README.md", "LICENSE"];
+  const links = [...pages, "CHANGELOG.md"].flatMap((page) =>
+    Array.from(read(page).matchAll(/\]\((?!http)([^)#]*)#?([^)]*)/g), ([, path, anchor]) => ({
+      target: path ? join(dirname(page), path) : page,
+      anchor,
+    })),
+  );
+  const works = ({ target, anchor }) =>
+    existsSync(target) &&
+    shipped.includes(target.split("/")[0]) &&
+    (!anchor || anchorsIn(target).includes(anchor));
+  expect(links.length).toBeGreaterThan(40);
+  expect(links.filter((link) => !works(link))).toEqual([]);
 });

@@ -32,16 +32,20 @@ test("imports point down the layers only", () => {
   }
 });
 
-test("every export has TSDoc", () => {
+test("every export has TSDoc, and every function an example", () => {
   const entries = Object.values(config.entry);
   const program = ts.createProgram(entries, { module: ts.ModuleKind.NodeNext, types: [] });
   const checker = program.getTypeChecker();
-  const exported = entries.flatMap((entry) =>
-    checker.getExportsOfModule(checker.getSymbolAtLocation(program.getSourceFile(entry))),
+  const exported = entries
+    .flatMap((entry) => checker.getExportsOfModule(checker.getSymbolAtLocation(program.getSourceFile(entry))))
+    .map((symbol) => (symbol.flags & ts.SymbolFlags.Alias ? checker.getAliasedSymbol(symbol) : symbol));
+  const isFunction = (symbol) =>
+    symbol.valueDeclaration && checker.getTypeOfSymbol(symbol).getCallSignatures().length > 0;
+  const hasExample = (symbol) => symbol.getJsDocTags(checker).some(({ name }) => name === "example");
+  const bare = exported.filter(
+    (symbol) =>
+      symbol.getDocumentationComment(checker).length === 0 || (isFunction(symbol) && !hasExample(symbol)),
   );
-  const bare = exported.filter((symbol) => {
-    const declared = symbol.flags & ts.SymbolFlags.Alias ? checker.getAliasedSymbol(symbol) : symbol;
-    return declared.getDocumentationComment(checker).length === 0;
-  });
-  expect([exported.length > 90, bare.map(({ name }) => name)]).toEqual([true, []]);
+  expect(exported.filter(isFunction).length).toBeGreaterThan(30);
+  expect(bare.map(({ name }) => name)).toEqual([]);
 });

@@ -13,8 +13,10 @@ async function newSession(proof: object, host: HostContext, refreshToken = "") {
   if (response.status === 410) throw authError("revoked", "Acme has ended this session");
   if (!response.ok) throw authError("transient", `Acme answered HTTP ${response.status}`);
 
+  const reply = (await response.json()) as { session_token?: string; refresh_token?: string; ttl?: number };
+  if (!reply.session_token) throw authError("transient", "Acme's reply has no session");
+
   // The proof is spent by now, so nothing from here on may throw.
-  const reply = (await response.json()) as { session_token: string; refresh_token?: string; ttl?: number };
   const expiresAt = new Date(host.now() + (Number(reply.ttl) || 3600) * 1000);
   const { session_token, refresh_token = refreshToken } = reply;
   return { storage: { session_token, refresh_token, expired: expiresAt.toISOString() }, expiresAt };
@@ -55,6 +57,11 @@ export const auth = defineAuthProvider<AcmeStorage>({
   },
 
   refresh: ({ storage: { refresh_token } }, host) => newSession({ refresh_token }, host, refresh_token),
+
+  authorize: ({ storage }) => ({
+    headers: { authorization: `Bearer ${storage.session_token}` },
+    baseUrl: "https://api.acme.example/v1",
+  }),
 });
 
 export const plugin = definePlugin({

@@ -1,33 +1,14 @@
 // A device login and a refresh, against a stand-in server in this process.
 import { createAuthHost, memoryStore } from "provider-plugin-kit/host";
 import { deviceCodeProvider } from "provider-plugin-kit/providers";
-
-let [polls, issued] = [0, 0];
-
-async function standIn(request) {
-  if (request.url.endsWith("/device")) {
-    return Response.json({
-      device_code: "device-secret",
-      user_code: "WDJB-MJHT",
-      verification_uri: "https://acme.example/activate",
-      interval: 0.2,
-    });
-  }
-  if (++polls < 3) return Response.json({ error: "authorization_pending" }, { status: 400 });
-  issued++;
-  return Response.json({
-    access_token: `access-${issued}`,
-    refresh_token: `refresh-${issued}`,
-    expires_in: 3600,
-  });
-}
+import { standIn } from "./stand-in.mjs";
 
 const acme = deviceCodeProvider({
   identifier: "acme",
   clientId: "my-gateway",
   deviceAuthorizationUrl: "https://acme.example/device",
   tokenUrl: "https://acme.example/token",
-  identify: () => ({ account: "team" }),
+  afterTokens: ({ tokens }) => ({ account: tokens.email }),
 });
 const host = createAuthHost({
   plugins: [acme],

@@ -53,7 +53,16 @@ export class PluginKitError extends Error {
   }
 }
 
-/** Recognises a {@link PluginKitError} from any copy of the package, which `instanceof` cannot. */
+/**
+ * Recognises a {@link PluginKitError} from any copy of the package, which `instanceof` cannot.
+ *
+ * @example
+ * ```ts
+ * import { isPluginKitError } from "provider-plugin-kit";
+ *
+ * export const needsLogin = (error: unknown) => isPluginKitError(error) && error.code === "revoked";
+ * ```
+ */
 export function isPluginKitError(value: unknown): value is PluginKitError {
   return typeof value === "object" && value !== null && BRAND in value;
 }

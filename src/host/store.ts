@@ -29,7 +29,16 @@ export const LOCK_WAIT_MS = 60_000;
 export const lockTimeout = (): PluginKitError =>
   new PluginKitError("store-failed", `the lock was not free within ${LOCK_WAIT_MS} ms`);
 
-/** A store in this process's memory, for tests and for hosts that need not outlive it. `files` seeds it with text by name. */
+/**
+ * A store in this process's memory, for tests and for hosts that need not outlive it. `files` seeds it with text by name.
+ *
+ * @example
+ * ```ts
+ * import { memoryStore } from "provider-plugin-kit/host";
+ *
+ * const store = memoryStore({ "a.json": JSON.stringify({ type: "acme", api_key: "made-up" }) });
+ * ```
+ */
 export function memoryStore(files: Readonly<Record<string, string>> = {}): CredentialStore {
   const texts = new Map(Object.entries(files));
   const locks = new Map<string, { next: () => Turn; users: number }>();

@@ -82,7 +82,18 @@ const known = (count: number | undefined) =>
 const offers = (all: readonly string[] | undefined, name: string) =>
   all?.length ? all.some((item) => item.toLowerCase() === name) : undefined;
 
-/** Turns discovered models into a registry entry's `models`. Blank and repeated ids are dropped. */
+/**
+ * Turns discovered models into a registry entry's `models`. Blank and repeated ids are dropped.
+ *
+ * @example
+ * ```ts
+ * import { toRegistryModels } from "provider-plugin-kit";
+ * import type { AuthHost } from "provider-plugin-kit/host";
+ *
+ * declare const host: AuthHost;
+ * const models = toRegistryModels(await host.models("acme.json"));
+ * ```
+ */
 export function toRegistryModels(models: readonly ModelInfo[]): DiscoveredModel[] {
   const ids = new Set<string>();
   return models
