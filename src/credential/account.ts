@@ -3,12 +3,20 @@ import { own } from "../core/json-values.js";
 import type { AuthData } from "../plugin/auth-types.js";
 import { refreshTokenOf, tokensIn } from "./grant.js";
 import { isAccountKind, keyName, kindOf } from "./keys.js";
+import type { Snapshot } from "./snapshot.js";
 
 /** What can tell one account from another. `fileName` is the name that the plugin chose at a login. */
 export type Identity = Pick<
   AuthData,
   "account" | "id" | "fileName" | "label" | "storage" | "metadata" | "attributes"
 >;
+
+/** What a file says of the account of one of its records. The plugin's storage may be only a part of the file. */
+export function identityOf({ document, records }: Snapshot, id?: string): Identity {
+  const record = records.find((candidate) => candidate.id === id) ?? records[0];
+  const label = document.memory.login?.[0]?.label;
+  return { ...record, label, storage: { ...document.json, ...record.storage } };
+}
 
 /** On `unknown`, callers take the path that loses nothing. */
 export type AccountMatch = "same" | "different" | "unknown";

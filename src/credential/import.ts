@@ -1,5 +1,5 @@
 import { filterKeys } from "../core/json-values.js";
-import { type Identity, matchAccounts } from "./account.js";
+import { identityOf, matchAccounts } from "./account.js";
 import { type Change, documentOf } from "./document.js";
 import { hasNewTokens, refreshTokenOf } from "./grant.js";
 import { formerGrants, isComplete } from "./history.js";
@@ -7,13 +7,6 @@ import { isHostKey, withHostKeys } from "./host-keys.js";
 import { replaceChange } from "./replace.js";
 import { NEVER } from "./schedule.js";
 import type { Snapshot } from "./snapshot.js";
-
-/** What a file says of the account of one of its records. The plugin's storage may be only a part of the file. */
-export function identityOf({ document, records }: Snapshot, id?: string): Identity {
-  const record = records.find((candidate) => candidate.id === id) ?? records[0];
-  const label = document.memory.login?.[0]?.label;
-  return { ...record, label, storage: { ...document.json, ...record.storage } };
-}
 
 const expiresSooner = (a: Snapshot, b: Snapshot) => (a.expiresAt ?? NEVER) < (b.expiresAt ?? -NEVER);
 

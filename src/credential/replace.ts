@@ -1,7 +1,6 @@
 import type { JsonObject } from "../core/json.js";
-import { defined, dropLeaves, eachLeaf, filterKeys, nonEmpty, own, sameJson } from "../core/json-values.js";
-import { type Change, type Document, documentOf, type LoginRecord } from "./document.js";
-import type { LoginGroup } from "./file-names.js";
+import { defined, dropLeaves, eachLeaf, filterKeys, own } from "../core/json-values.js";
+import { type Change, documentOf } from "./document.js";
 import { refreshTokenOf } from "./grant.js";
 import { afterReplacing } from "./history.js";
 import { isHostKey, withHostKeys } from "./host-keys.js";
@@ -73,25 +72,4 @@ export function replaceChange(
       edits,
     });
   };
-}
-
-/** The file for the records of one login that share a grant. */
-export function loginDocument(records: LoginGroup, provider: string): Document {
-  const [{ storage, disabled = false, prefix, proxyUrl }] = records;
-  const json = withHostKeys(
-    filterKeys(storage, (key) => !isHostKey(key)),
-    { type: provider, disabled, prefix, proxy_url: proxyUrl },
-  );
-  const login = records.map(
-    (record): LoginRecord =>
-      defined({
-        id: record.id,
-        account: record.account,
-        label: record.label,
-        attributes: nonEmpty(record.attributes),
-        metadata: nonEmpty(record.metadata),
-        storage: nonEmpty(filterKeys(record.storage, (key, value) => !sameJson(value, storage[key]))),
-      }),
-  );
-  return documentOf(json, { login: login.length > 1 || nonEmpty(login[0]) ? login : undefined, spent: [] });
 }

@@ -49,16 +49,18 @@ export function planned({ expiresAt, nextRefreshAfter }: Times, refreshedAt?: nu
 }
 
 /**
- * The times after a successful refresh. There is always a next one, and never in a tight loop. A plugin that
- * gave no times may have put them in the storage, so those that `parse` now reads count, if they are new.
+ * The times that a refresh gave. A plugin that gave none may have put them in the storage, so then those that
+ * `parse` now reads count, if they are new.
  */
-export function afterRefresh(given: Times, parsedBefore: Times, parsedNow: Times, now: number): Times {
+export function givenTimes(given: Times, parsedBefore: Times, parsedNow: Times, now: number): Times {
+  if (given.expiresAt !== undefined || given.nextRefreshAfter !== undefined) return given;
   const ifNew = (key: keyof Times) =>
     parsedNow[key] !== parsedBefore[key] && (parsedNow[key] ?? 0) > now ? parsedNow[key] : undefined;
-  const hasTimes = given.expiresAt !== undefined || given.nextRefreshAfter !== undefined;
-  const times = hasTimes
-    ? given
-    : { expiresAt: ifNew("expiresAt"), nextRefreshAfter: ifNew("nextRefreshAfter") };
+  return { expiresAt: ifNew("expiresAt"), nextRefreshAfter: ifNew("nextRefreshAfter") };
+}
+
+/** The times after a successful refresh. There is always a next one, and never in a tight loop. */
+export function afterRefresh(times: Times, now: number): Times {
   const next = planned(times, now).nextRefreshAfter ?? now + DEFAULT_INTERVAL_MS;
   return {
     expiresAt: times.expiresAt,

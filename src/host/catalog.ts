@@ -8,8 +8,9 @@ import type { LogLevel } from "../plugin/host-context.js";
 import { Copies } from "./copies.js";
 import { Entry } from "./entry.js";
 import { CredentialFile, type FileContext } from "./file.js";
+import type { Lifetime } from "./lifetime.js";
 import type { Plugins } from "./plugins.js";
-import type { Lifetime, Settings } from "./settings.js";
+import type { Settings } from "./settings.js";
 import type { AuthEvent } from "./types.js";
 
 const LOG_LEVELS: Partial<Record<AuthEvent["type"], LogLevel>> = {
@@ -149,6 +150,8 @@ export class Catalog {
     this.copies.update(file);
     for (const listener of this.#listeners) listener(file, last);
     if (isNew && !isOurs && !this.#firstLoad) this.announce(file, "added");
+    const successor = isNew && this.copies.unsavedSuccessorOf(file);
+    if (successor) file.catchUpWith(successor);
   }
 
   #dropEntries(file: CredentialFile): void {

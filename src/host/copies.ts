@@ -2,6 +2,7 @@ import { quote } from "../core/checks.js";
 import { PluginKitError } from "../core/error.js";
 import { refreshTokenOf } from "../credential/grant.js";
 import { formerGrants } from "../credential/history.js";
+import type { Snapshot } from "../credential/snapshot.js";
 import type { CredentialFile } from "./file.js";
 
 /** The files of one provider that hold a grant, and those that have had it. */
@@ -71,6 +72,13 @@ export class Copies {
     return this.copiesOf(file).reduce((first, other) => (comesBefore(other, first) ? other : first), file);
   }
 
+  /** The snapshot of a file that has just spent this one's grant and cannot be written, as it is after a rename. */
+  unsavedSuccessorOf(file: CredentialFile): Snapshot | undefined {
+    const [spender] = this.#sharing(file)?.former ?? [];
+    const snapshot = spender?.unsavedReason ? spender.lastSnapshot : undefined;
+    return snapshot?.document.memory.spent?.at(-1) === file.snapshot?.grant ? snapshot : undefined;
+  }
+
   /** What to tell the operator about a file that is a copy. */
   problemOf(file: CredentialFile): PluginKitError | undefined {
     const refusal = this.#refusalOf(file);
@@ -134,7 +142,9 @@ export class Copies {
 
   /** The users of a file's grant, if it is not the only one. */
   #sharing(file: CredentialFile): Users | undefined {
-    const users = file.snapshot?.canRefresh ? this.#users.get(this.#keys.get(file)?.held ?? "") : undefined;
+    const users = file.lastSnapshot?.canRefresh
+      ? this.#users.get(this.#keys.get(file)?.held ?? "")
+      : undefined;
     return users && users.holders.size + users.former.size > 1 ? users : undefined;
   }
 

@@ -1,19 +1,16 @@
 import { checked, quote } from "../core/checks.js";
 import { PluginKitError } from "../core/error.js";
-import { matchAccounts } from "../credential/account.js";
-import { type Change, readDocument } from "../credential/document.js";
+import { readDocument } from "../credential/document.js";
 import {
   groupByGrant,
   isFileName,
-  type LoginGroup,
   loginFileName,
   numberedName,
   randomFileName,
 } from "../credential/file-names.js";
-import { checkUnmasked, grantOf, refreshTokenOf } from "../credential/grant.js";
-import { identityOf, importChange } from "../credential/import.js";
-import { loginDocument, replaceChange } from "../credential/replace.js";
-import { planned, remembered, timesIn } from "../credential/schedule.js";
+import { checkUnmasked } from "../credential/grant.js";
+import { importChange } from "../credential/import.js";
+import { holdsAccount, loginChange, type NewLogin } from "../credential/login.js";
 import { snapshotOf } from "../credential/snapshot.js";
 import { isUnredacted } from "../credential/values.js";
 import type { AuthData } from "../plugin/auth-types.js";
@@ -51,12 +48,8 @@ export async function importFile(
   const claim = await parts.plugins.claim(name, document);
   if (!claim)
     throw new PluginKitError("invalid-credential", `No plugin claims ${quote(name)}; check its "type"`);
-  checked("invalid-credential", "credential file", (at) =>
-    checkUnmasked(
-      claim.parsed.map(({ storage }) => storage),
-      at,
-    ),
-  );
+  const storages = claim.parsed.map(({ storage }) => storage);
+  checked("invalid-credential", "credential file", (at) => checkUnmasked(storages, at));
 
   const file = parts.catalog.open(name);
   const conflict = (reason: string, advice = ", or pass replace: true") =>
@@ -84,37 +77,9 @@ export async function importFile(
   return file;
 }
 
-/** One login's records that share a file. */
-interface Grant {
-  readonly provider: string;
-  readonly records: LoginGroup;
-  readonly proxyUrl: string | undefined;
-}
-
-/** Serves a login from a file, in place of the same account's older tokens if the file has any. */
-function keepLogin(
-  { settings, plugins }: Parts,
-  file: CredentialFile,
-  { provider, records, proxyUrl }: Grant,
-): void {
-  const old = file.snapshot && { snapshot: file.snapshot, isSameAccount: true };
-  const { storage } = records[0];
-  const next = { document: loginDocument(records, provider), grant: grantOf(storage) };
-  const replace = replaceChange(next, old, { proxy_url: proxyUrl });
-  const given = timesIn(records);
-  // The plugin did not know of a refresh token that stays, so it may have seen no reason to refresh early.
-  const keepsGrant = !refreshTokenOf(storage) && refreshTokenOf(file.snapshot?.records[0].storage);
-  const times = planned(
-    keepsGrant && given.expiresAt ? { ...given, nextRefreshAfter: undefined } : given,
-    settings.now(),
-  );
-  const change: Change = (latest) => {
-    // As with a refresh, a file that has gone since is not recreated.
-    const saved = old && !latest ? undefined : replace(latest);
-    return saved && { ...saved, memory: { ...saved.memory, schedule: remembered(times, saved.json) } };
-  };
-  const kept = keepsGrant ? file.snapshot?.records[0].storage : {};
-  const parsed = records.map((record) => ({ ...record, storage: { ...kept, ...record.storage } }));
+function keepLogin({ settings, plugins }: Parts, file: CredentialFile, login: NewLogin): void {
+  const { provider } = login;
+  const { change, parsed } = loginChange(file.snapshot, login, settings.now());
   file.keep(change, { provider, hasRefresh: plugins.auth(provider).refresh !== undefined, parsed });
 }
 
@@ -122,21 +87,16 @@ function keepLogin(
 function tryName(
   parts: EnrollParts,
   name: string,
-  grant: Grant,
+  login: NewLogin,
   isChosen: boolean,
 ): Promise<CredentialFile | undefined> {
   const file = parts.catalog.open(name);
-  const [record] = grant.records;
   const keepIfAvailable = () => {
-    if (file.error?.code === "store-failed") throw file.error;
-    const stored =
-      file.snapshot?.claim.provider === grant.provider && !file.error && identityOf(file.snapshot, record.id);
-    const hasItsName = stored && (isChosen || (stored.label !== undefined && stored.label === record.label));
-    const isSame =
-      stored &&
-      matchAccounts({ ...stored, fileName: hasItsName ? record.fileName : undefined }, record) === "same";
-    if (!file.isMissing && !isSame) return false;
-    keepLogin(parts, file, grant);
+    const { snapshot, error } = file;
+    if (error?.code === "store-failed") throw error;
+    const isAvailable = file.isMissing || (snapshot && !error && holdsAccount(snapshot, login, isChosen));
+    if (!isAvailable) return false;
+    keepLogin(parts, file, login);
     return true;
   };
   return file.locked(async () => {
@@ -150,14 +110,12 @@ const MAX_NAMES_TRIED = 100;
 
 async function saveGrant(
   parts: EnrollParts,
-  grant: Grant,
+  login: NewLogin,
   taken: ReadonlySet<string>,
 ): Promise<CredentialFile> {
   const { catalog, settings } = parts;
-  const {
-    provider,
-    records: [record],
-  } = grant;
+  const { provider, records } = login;
+  const [record] = records;
   const isForAccount = ({ id, account }: Pick<AuthData, "id" | "account">) =>
     (id !== undefined && id === record.id) || (account !== undefined && account === record.account);
   const known = catalog
@@ -168,7 +126,7 @@ async function saveGrant(
   try {
     for (const name of new Set([...known.map(({ file }) => file.name), ...numbered])) {
       if (taken.has(name) || settings.borrowed?.(name)) continue;
-      const file = await tryName(parts, name, grant, name === wanted);
+      const file = await tryName(parts, name, login, name === wanted);
       if (file) return file;
     }
   } catch {
@@ -177,7 +135,7 @@ async function saveGrant(
   // No other account can have a random name, so the login is kept even while the store is down.
   const file = catalog.open(randomFileName(provider));
   if (file.isBorrowed) throw new PluginKitError("conflict", "Every name for the new credential is borrowed");
-  keepLogin(parts, file, grant);
+  keepLogin(parts, file, login);
   await file.flush();
   return file;
 }

@@ -6,12 +6,13 @@ import { asError } from "../core/network.js";
 import { catchUp, isRolledBack } from "../credential/catch-up.js";
 import { type Change, type Document, readDocument, writeDocument } from "../credential/document.js";
 import { type Claim, type Snapshot, snapshotOf } from "../credential/snapshot.js";
+import { KeptChanges } from "./kept-changes.js";
+import type { Lifetime } from "./lifetime.js";
 import { SharedLock } from "./lock.js";
 import type { Plugins } from "./plugins.js";
-import type { Lifetime, Settings } from "./settings.js";
+import type { Settings } from "./settings.js";
 import { inStore } from "./store.js";
 import type { AuthEvent } from "./types.js";
-import { Unsaved } from "./unsaved.js";
 
 /** What all the files of one host share. */
 export interface FileContext {
@@ -30,9 +31,6 @@ export interface Edit {
   /** The stored text cannot be read, so the change is made to the last good content. */
   readonly overwrites?: boolean;
 }
-
-const applyAll = (changes: readonly Change[], document: Document | undefined) =>
-  changes.reduce((latest, change) => change(latest), document);
 
 const documentIn = (text: string | undefined) => (text === undefined ? undefined : readDocument(text));
 
@@ -56,9 +54,8 @@ export class CredentialFile {
   #checking: Promise<unknown> | undefined;
   #error: PluginKitError | undefined;
   #failedReads = 0;
-  /** The changes that are in the snapshot and not yet in the store. */
-  #kept: Change[] = [];
-  #unsaved: Unsaved | undefined;
+  /** They are already in the snapshot. */
+  readonly #kept = new KeptChanges();
 
   constructor(name: string, context: FileContext) {
     this.name = name;
@@ -88,9 +85,7 @@ export class CredentialFile {
 
   /** Why the newest token is only in memory, if it is. */
   get unsavedReason(): string | undefined {
-    return this.#kept.length === 0
-      ? undefined
-      : (this.#unsaved?.error.message ?? "The write has not finished");
+    return this.#kept.count === 0 ? undefined : (this.#kept.error?.message ?? "The write has not finished");
   }
 
   get isBusy(): boolean {
@@ -129,7 +124,7 @@ export class CredentialFile {
 
   /** Makes a change that must not be lost. It is served from now on, as `claim` until `parse` has seen it. */
   keep(change: Change, claim: Claim): void {
-    this.#kept.push(change);
+    this.#kept.add(change);
     this.#text = undefined;
     // The stored token is spent. Keeping the lock stops other hosts from sending it, which would end the grant.
     if (!this.#context.lifetime.isClosed) this.#lock.pin();
@@ -151,7 +146,7 @@ export class CredentialFile {
 
   /** Writes the kept changes. It waits only briefly and never rejects, because a failed write is retried. */
   async flush(): Promise<void> {
-    if (this.#kept.length === 0) return;
+    if (this.#kept.count === 0) return;
     const ms = Math.min(2000, this.#context.settings.timeoutMs / 2);
     if (await this.#context.lifetime.track(waitAtMost(ms, this.save()))) return;
     this.#noteUnsaved(
@@ -173,7 +168,7 @@ export class CredentialFile {
       this.#error = undefined;
       this.#publish(undefined, undefined, true);
       this.#snapshot = undefined;
-      await this.#markSaved(this.#kept.length);
+      await this.#markSaved(this.#kept.count);
     };
     return this.#context.lifetime.track(this.locked(() => this.#inTurn(remove)));
   }
@@ -181,7 +176,7 @@ export class CredentialFile {
   /** Tries a last time to write the kept changes. A missing file is given a moment to come back. */
   async close(): Promise<void> {
     await this.flush();
-    if (this.#unsaved?.error.code === "not-found") {
+    if (this.#kept.error?.code === "not-found") {
       await new Promise((resolve) => setTimeout(resolve, this.#context.settings.shortWaitMs));
       await this.flush();
       await this.check();
@@ -191,7 +186,7 @@ export class CredentialFile {
 
   /** Lets other hosts at the file again. The kept changes stay in memory. */
   #stopRetrying(): Promise<void> {
-    this.#unsaved?.stop();
+    this.#kept.stopRetrying();
     return this.#lock.unpin();
   }
 
@@ -227,11 +222,11 @@ export class CredentialFile {
   /** Makes the snapshot from the stored text and the kept changes. */
   async #adopt(text: string | undefined, isOurs: boolean): Promise<void> {
     if (text === undefined || text !== this.#text) {
-      const keptCount = this.#kept.length;
-      const document = applyAll(this.#kept, documentIn(text));
+      const keptCount = this.#kept.count;
+      const document = this.#kept.applyTo(documentIn(text));
       const claim = document && (await this.#claimOf(document));
       // A token that arrived while the plugin was parsing must be in the snapshot too.
-      if (this.#kept.length !== keptCount) return this.#adopt(text, isOurs);
+      if (this.#kept.count !== keptCount) return this.#adopt(text, isOurs);
       this.#publish(text, document && (claim ? snapshotOf(document, claim, this.isBorrowed) : null), isOurs);
     }
     this.#error = undefined;
@@ -256,7 +251,7 @@ export class CredentialFile {
   }
 
   async #write(plan: (() => Edit) | undefined): Promise<void> {
-    if (!plan && this.#kept.length === 0) return;
+    if (!plan && this.#kept.count === 0) return;
     const stored = await this.#readText().catch((error) => {
       // Text that cannot be decoded is as broken as an empty file, and a plan may still overwrite it.
       if (plan && error.code === "invalid-credential") return "";
@@ -265,20 +260,22 @@ export class CredentialFile {
     // Saving a token must not depend on the plugin, so only a plan waits for `parse`.
     if (plan) await this.#adopt(stored, false).catch((error) => this.#noteBroken(asError(error)));
     const edit = plan?.();
-    const kept = [...this.#kept];
+    const keptCount = this.#kept.count;
     const latest = edit?.overwrites ? this.#snapshot?.document : documentIn(stored);
-    const document = applyAll(edit ? [...kept, edit.change] : kept, latest);
-    if (!document && !this.#snapshot) return this.#markSaved(kept.length);
+    const withKept = this.#kept.applyTo(latest);
+    const document = edit ? edit.change(withKept) : withKept;
+    // The file was removed through this host, and the changes go with it.
+    if (!document && !this.#snapshot) return this.#markSaved(keptCount);
     if (!document)
       throw new PluginKitError("not-found", `${quote(this.name)} is missing, and is never recreated`);
 
     const text = document === latest ? (stored as string) : writeDocument(document, edit?.source ?? stored);
     if (edit || text !== stored)
       await inStore("write", this.name, () => this.#context.settings.store.write(this.name, text));
-    await this.#markSaved(kept.length);
+    await this.#markSaved(keptCount);
     await this.#adopt(text, edit !== undefined).catch((error) => {
       // The operator's switch and proxy apply even if the plugin cannot be asked about the rest.
-      const current = applyAll(this.#kept, document);
+      const current = this.#kept.applyTo(document);
       if (current && this.#snapshot)
         this.#publish(undefined, snapshotOf(current, this.#snapshot.claim, false), true);
       this.#noteBroken(asError(error));
@@ -286,12 +283,11 @@ export class CredentialFile {
   }
 
   async #markSaved(count: number): Promise<void> {
-    this.#kept.splice(0, count);
-    if (this.#kept.length > 0) return;
-    if (this.#unsaved) this.#context.onEvent(this, "saved");
-    const stopping = this.#stopRetrying();
-    this.#unsaved = undefined;
-    await stopping;
+    const hadFailed = this.#kept.error !== undefined;
+    this.#kept.markSaved(count);
+    if (this.#kept.count > 0) return;
+    if (hadFailed) this.#context.onEvent(this, "saved");
+    await this.#lock.unpin();
   }
 
   #noteBroken(error: PluginKitError): void {
@@ -299,23 +295,26 @@ export class CredentialFile {
     this.#error = error;
     // One failure of the store is more often a bad moment than a broken file.
     const isNews = this.#failedReads === (error.code === "store-failed" ? 2 : 1);
-    if (isNews && !this.#unsaved) this.#context.onEvent(this, "broken", error.message);
+    if (isNews && !this.#kept.error) this.#context.onEvent(this, "broken", error.message);
   }
 
   #noteUnsaved(error: PluginKitError): void {
-    if (this.#unsaved || this.#kept.length === 0) return;
-    this.#unsaved = new Unsaved(error);
-    this.#context.onEvent(this, "unsaved", error.message);
+    if (this.#kept.count === 0) return;
+    const isNews = !this.#kept.error;
+    this.#kept.markFailed(error);
+    if (isNews) this.#context.onEvent(this, "unsaved", error.message);
   }
 
   /** Arranges the next try after a failed write, and rejects with its error. */
   async #retryLater(error: PluginKitError): Promise<never> {
     this.#noteUnsaved(error);
-    if (error.code === "not-found" && this.#unsaved?.isLasting) {
+    if (error.code === "not-found" && this.#kept.isLasting) {
       // The file was removed. If it does come back, the read that finds it saves the kept changes.
       await this.#stopRetrying();
       await this.sync();
-    } else if (!this.#context.lifetime.isClosed) this.#unsaved?.retryLater(error, () => void this.flush());
+    } else if (this.#kept.count > 0 && !this.#context.lifetime.isClosed) {
+      this.#kept.retryLater(() => void this.flush());
+    }
     throw error;
   }
 }

@@ -6,6 +6,7 @@ import { Catalog } from "./catalog.js";
 import { assertNotBorrowed, type EnrollParts, importFile, saveLogin } from "./enroll.js";
 import type { Entry } from "./entry.js";
 import type { CredentialFile } from "./file.js";
+import { Lifetime } from "./lifetime.js";
 import { Loader } from "./loader.js";
 import { createLogins } from "./logins.js";
 import { Plugins } from "./plugins.js";
@@ -14,7 +15,7 @@ import { Refresher } from "./refresher.js";
 import { listModels } from "./renew.js";
 import { SCAN_MS } from "./scheduler.js";
 import { createServing } from "./serving.js";
-import { Lifetime, readSettings } from "./settings.js";
+import { readSettings } from "./settings.js";
 import { summaryOf } from "./summary.js";
 import type { AuthHost, AuthHostOptions, GetOptions, Pool, RefreshOptions } from "./types.js";
 

@@ -7,8 +7,9 @@ import { callPollLogin } from "../invoke/methods.js";
 import { OUTCOME_MS, Pacer } from "../invoke/pacer.js";
 import type { Polled } from "../invoke/results.js";
 import type { AuthData, LoginCallback, PollLoginRequest, StartLoginResult } from "../plugin/auth-types.js";
+import type { Lifetime } from "./lifetime.js";
 import type { CallScope, Plugins } from "./plugins.js";
-import type { Lifetime, Settings } from "./settings.js";
+import type { Settings } from "./settings.js";
 import type { CredentialSummary, LoginOutcome, LoginStatus } from "./types.js";
 
 /** What all the logins of one host share. */

@@ -3,11 +3,11 @@ import type { PluginKitError } from "../core/error.js";
 import { asError } from "../core/network.js";
 import { retryAfterMs } from "../core/retry-after.js";
 import type { Entry } from "./entry.js";
+import type { Lifetime } from "./lifetime.js";
 import type { Plugins } from "./plugins.js";
 import type { MemberParts, PoolMembers } from "./pool-members.js";
 import type { PoolRequest } from "./pool-request.js";
 import type { Serving } from "./serving.js";
-import type { Lifetime } from "./settings.js";
 
 /** The parts of a host that a pool uses. */
 export interface PoolParts extends MemberParts {

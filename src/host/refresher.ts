@@ -18,9 +18,9 @@ import { DEFAULT_LEAD_MS, NEVER } from "../credential/schedule.js";
 import { type Snapshot, storagesOf } from "../credential/snapshot.js";
 import type { Entry } from "./entry.js";
 import type { CredentialFile } from "./file.js";
+import type { Lifetime } from "./lifetime.js";
 import { type Parts, renew } from "./renew.js";
 import { Scheduler } from "./scheduler.js";
-import type { Lifetime } from "./settings.js";
 
 /** A refresh that is waiting for its turn or running. Every caller for the file shares it. */
 interface Refresh {

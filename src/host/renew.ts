@@ -2,7 +2,7 @@ import { withDeadline } from "../core/deadline.js";
 import { claimWith } from "../credential/catch-up.js";
 import { refreshTokenOf } from "../credential/grant.js";
 import { updateChange } from "../credential/merge.js";
-import { afterRefresh, DEFAULT_LEAD_MS, timesIn } from "../credential/schedule.js";
+import { afterRefresh, DEFAULT_LEAD_MS, givenTimes, timesIn } from "../credential/schedule.js";
 import type { Claim } from "../credential/snapshot.js";
 import { changesAnything, type Update } from "../credential/update.js";
 import { callModels, callRefresh } from "../invoke/methods.js";
@@ -51,7 +51,11 @@ export function renew(parts: Parts, entry: Entry, onKept: () => void): Promise<v
       entry.request,
     );
     const claim = await claimAfter(parts, entry, update);
-    const times = afterRefresh(update, timesIn(snapshot.claim.parsed), timesIn(claim.parsed), settings.now());
+    const now = settings.now();
+    const times = afterRefresh(
+      givenTimes(update, timesIn(snapshot.claim.parsed), timesIn(claim.parsed), now),
+      now,
+    );
 
     // By now the file may have been removed, and its name given to another.
     const file = catalog.open(entry.file.name);

@@ -5,9 +5,10 @@ import { hasNewTokens } from "../credential/grant.js";
 import { isExpired, isRevoked, reasonToWithhold } from "../credential/health.js";
 import type { Catalog } from "./catalog.js";
 import type { Entry } from "./entry.js";
+import type { Lifetime } from "./lifetime.js";
 import type { Loader } from "./loader.js";
 import type { Refresher } from "./refresher.js";
-import type { Lifetime, Settings } from "./settings.js";
+import type { Settings } from "./settings.js";
 
 type Signal = AbortSignal | undefined;
 

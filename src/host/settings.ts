@@ -1,5 +1,4 @@
 import { callable, checked, inside, object, report } from "../core/checks.js";
-import { PluginKitError } from "../core/error.js";
 import { numberOption } from "../core/options.js";
 import type { AuthHostOptions } from "./types.js";
 
@@ -34,31 +33,4 @@ export function readSettings(options: AuthHostOptions): Settings {
     longTimeoutMs: Math.max(5 * timeoutMs, 3000),
     shortWaitMs: Math.min(900, timeoutMs),
   };
-}
-
-/** Whether a host is open, and the work that `close` must wait for. */
-export class Lifetime {
-  #isClosed = false;
-  readonly #running = new Set<Promise<unknown>>();
-
-  get isClosed(): boolean {
-    return this.#isClosed;
-  }
-
-  assertOpen(): void {
-    if (this.#isClosed) throw new PluginKitError("closed", "The auth host is closed");
-  }
-
-  /** Makes `close` wait for `work`, and marks its failure as handled. */
-  track<T>(work: Promise<T>): Promise<T> {
-    const forget = () => void this.#running.delete(settled);
-    const settled = work.then(forget, forget);
-    this.#running.add(settled);
-    return work;
-  }
-
-  async close(): Promise<void> {
-    this.#isClosed = true;
-    while (this.#running.size > 0) await Promise.all(this.#running);
-  }
 }

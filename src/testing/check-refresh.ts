@@ -3,7 +3,7 @@ import type { JsonObject } from "../core/json.js";
 import { defined, someLeaf } from "../core/json-values.js";
 import { refreshTokenOf, tokensIn } from "../credential/grant.js";
 import { applyUpdate, writeUpdate } from "../credential/merge.js";
-import { type Times, timesIn } from "../credential/schedule.js";
+import { givenTimes, timesIn } from "../credential/schedule.js";
 import type { Mutable, Update } from "../credential/update.js";
 import type { Caller } from "../invoke/guard.js";
 import { callRefresh } from "../invoke/methods.js";
@@ -63,20 +63,16 @@ async function checkFailures(trial: Trial, refreshing: Refreshing, isOAuth: bool
   );
 }
 
-/** The times that a host would use: the result's, or else new ones that `parse` reads from the file. */
-function timesAfter(update: Update, before: AuthData, after: AuthData | undefined): Times {
-  if (update.expiresAt !== undefined || update.nextRefreshAfter !== undefined) return update;
-  const old = timesIn([before]);
-  const read = timesIn(after ? [after] : []);
-  const ifNew = (key: keyof Times) => (read[key] === old[key] ? undefined : read[key]);
-  return { expiresAt: ifNew("expiresAt"), nextRefreshAfter: ifNew("nextRefreshAfter") };
-}
-
 /** Checks what a refresh stores and when it says that the token ends. */
 async function checkStored(trial: Trial, record: AuthData, update: Update, reply: JsonObject): Promise<void> {
   const file = writeUpdate(trial.scenario.file, record.storage, update);
   const parsed = await checkReadsBack(trial, "refresh", file);
-  checkExpiry(trial, "refresh", reply, timesAfter(update, record, parsed));
+  checkExpiry(
+    trial,
+    "refresh",
+    reply,
+    givenTimes(update, timesIn([record]), timesIn(parsed ? [parsed] : []), trial.now),
+  );
   const hasNewExpiry = parsed?.expiresAt && parsed.expiresAt.getTime() !== record.expiresAt?.getTime();
   if (
     !hasNewExpiry ||

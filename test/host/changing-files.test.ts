@@ -58,6 +58,23 @@ describe.each(Object.keys(PLUGINS))("with %s", (using) => {
     },
   );
 
+  test.each(["before", "after"])(
+    "a file that is renamed during a refresh, and found %s the reply, gets the new token",
+    async (when) => {
+      const { host, disk, upstream, read, token } = await setUp({ using });
+      upstream.hold = gate();
+      const running = host.refresh("a.json").catch(() => {});
+      await upstream.entered;
+      await disk.write("b.json", await disk.read("a.json"));
+      await disk.remove("a.json");
+      if (when === "before") await host.load();
+      upstream.hold.open();
+      await running;
+      expect(await token("b.json")).toBe("at-1");
+      await vi.waitUntil(async () => (await read("b.json")).refresh_token === "rt-1");
+    },
+  );
+
   test("get finds a file that has appeared, and auto-refresh does within 10 s, each with an event", async () => {
     const { host, disk, upstream, events, token } = await setUp({ using, files: {}, ...useFakeTime() });
     await expect(host.get("a.json")).rejects.toMatchObject(notFound);
