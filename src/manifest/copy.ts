@@ -4,13 +4,6 @@ import type { Field, Table } from "./fields.js";
 /** Fields by name, before their types are known. */
 export type Values = Record<string, unknown>;
 
-/** Over half of all values are ids and names, and writing a fixed key is faster than a variable one. */
-function write(target: Values, key: string, value: unknown): void {
-  if (key === "id") target.id = value;
-  else if (key === "name") target.name = value;
-  else target[key] = value;
-}
-
 /** A plain object with the table's fields, even those that are a class's getters or not enumerable. */
 export const plainCopy = (source: Values, table: Table): Values =>
   Object.fromEntries(Object.keys(table.byName).map((name) => [name, source[name]]));
@@ -54,8 +47,12 @@ export function copyFields(
     } else if (field.read === undefined) {
       if (value && !field.isAbsent?.(value)) withheld.push(field.name);
     } else if (!field.isAbsent?.(value)) {
-      const target = field.under ? (copy[field.under] as Values) : copy;
-      write(target, field.as, field.read(value, at, field.name));
+      const checked = field.read(value, at, field.name);
+      // Over half of all values are ids and names, and writing a fixed key is faster than a variable one.
+      if (field.as === "id") copy.id = checked;
+      else if (field.as === "name") copy.name = checked;
+      else if (field.under) (copy[field.under] as Values)[field.as] = checked;
+      else copy[field.as] = checked;
     }
   }
   return copy;

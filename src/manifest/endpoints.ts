@@ -19,7 +19,7 @@ const PLAIN_URL = /^https?:\/\/[a-z\d.-]+\.[a-z]+(?:\/[\w./-]*)?$/;
 
 function isHttpUrl(url: string): boolean {
   // The URL parser forgives spaces, control characters and missing slashes. Sidecars do not.
-  if (!/^https?:\/\/[^/]/i.test(url) || /[\s\\\p{Cc}]/u.test(url)) return false;
+  if (!/^https?:\/\/[^/]/i.test(url) || /[\s\\]|[^ -~\xa0-\uffff]/.test(url)) return false;
   try {
     // URL.canParse misjudges non-ASCII hosts on Node 20 once it is optimised.
     return Boolean(new URL(url));
@@ -41,7 +41,9 @@ export function cleanEndpoints(endpoints: Values, at: Cursor, keep: ReadonlySet<
       report(at, key, "redacted-url", "lost its user-info, parameters or fragment", "warning");
       findings.redacted ||= role !== "unused";
     }
-    findings.keys.push(...keysInUrl(written, keep));
+    // Redaction leaves a parameter only if it is public, or if it is a segment of the path.
+    const mayHoldKeys = url !== written || url.split("?", 1)[0]?.includes("=");
+    if (mayHoldKeys) findings.keys.push(...keysInUrl(written, keep));
     if (isBlank(url)) return undefined;
     findings.templated ||= role !== "unused" && PLACEHOLDER.test(url);
     findings.nonHttp ||= role === "whole" && !isHttpUrl(url);

@@ -14,23 +14,22 @@ export interface Settings {
 const PUBLIC_QUERY_PARAMS = ["alt", "api-version", "beta", "filter", "version"];
 
 export function readOptions(input: unknown, { issues }: Cursor): Settings {
-  const inside = (...path: string[]): Cursor => ({ path: ["options", ...path], issues });
-  const at = inside();
-  const inUsage = inside("usage");
-  const inSidecar = inside("sidecar");
+  const at = { path: ["options"], issues };
+  const inUsage = { path: ["options", "usage"], issues };
+  const inSidecar = { path: ["options", "sidecar"], issues };
   const options = optional(object, input, at) ?? {};
   const usage = optional(object, options.usage, inUsage) ?? {};
   const sidecar = optional(object, options.sidecar, inSidecar) ?? {};
-  const names = (from: typeof options, where: Cursor, key: string, ...builtIn: string[]) =>
-    new Set([...builtIn, ...(optional(texts, from[key], where, key) ?? [])]);
+  const names = (from: typeof options, where: Cursor, key: string, builtIn: string[] = []) =>
+    new Set(builtIn.concat(optional(texts, from[key], where, key) ?? []));
 
   return {
     fetchers: names(usage, inUsage, "fetchers"),
     supported: names(usage, inUsage, "supported"),
     freeTier: names(options, at, "freeTier"),
-    executors: names(sidecar, inSidecar, "executors", "default"),
+    executors: names(sidecar, inSidecar, "executors", ["default"]),
     rules: list(callable, sidecar.rules ?? [], inSidecar, "rules") ?? [],
-    publicQueryParams: names(options, at, "publicQueryParams", ...PUBLIC_QUERY_PARAMS),
+    publicQueryParams: names(options, at, "publicQueryParams", PUBLIC_QUERY_PARAMS),
     generatedFrom: optional(text, options.generatedFrom, at, "generatedFrom") ?? "registry",
   };
 }

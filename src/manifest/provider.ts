@@ -27,10 +27,9 @@ export function readProvider(input: unknown, at: Cursor, settings: Settings): Ma
   const { draft, withheld, unknown } = copyEntry(entry, at);
   const provider = draft as unknown as ManifestProvider;
   const urls = cleanEndpoints(draft.endpoints as Values, at, settings.publicQueryParams);
-  let { keys } = urls;
-  if (withheld.length > 0 || unknown.length > 0) {
-    keys = keys.concat(repeatedKeys(entry, [...withheld, ...unknown], provider));
-  }
+  const unpublished = withheld.concat(unknown);
+  const keys =
+    unpublished.length > 0 ? urls.keys.concat(repeatedKeys(entry, unpublished, provider)) : urls.keys;
   const hidden = keys.length > 0 ? hideKeys(draft, keys, at) : [];
   draft.models = readModels((draft.models ?? []) as unknown[], at, withheld);
 

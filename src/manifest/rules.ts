@@ -19,38 +19,43 @@ const usesApiKey = ({ auth }: Facts) => auth.type === "apikey" || auth.type === 
 
 const isRequestUrl = (field: Field) => field.url === "whole" || field.url === "piece";
 
-const isNamedIn = (names: ReadonlySet<string>, { id, alias }: Facts) =>
-  names.has(id) || (alias !== undefined && names.has(alias));
+/** Keeps the rows that apply. Each row is its text where it applies, and `false` elsewhere. */
+const applying = <Text extends string>(rows: readonly (Text | false)[]) => rows.filter(Boolean) as Text[];
 
 /** The rows are in code unit order, which is the order of the published tags. */
-const TAGS: readonly { tag: CapabilityTag; when(facts: Facts, eligible: boolean): unknown }[] = [
-  { tag: "apikey", when: usesApiKey },
-  { tag: "custom-executor", when: (facts) => facts.executor !== "default" },
-  { tag: "free-tier", when: (facts) => isNamedIn(facts.settings.freeTier, facts) },
-  { tag: "oauth", when: (facts) => facts.auth.type === "oauth" || facts.withheld.includes("oauth") },
-  { tag: "passthrough-models", when: (facts) => facts.passthroughModels },
-  { tag: "responses", when: (facts) => facts.endpoints.responsesBaseUrl },
-  { tag: "sidecar-candidate", when: (_, eligible) => eligible },
-  { tag: "usage-fetch", when: (facts) => isNamedIn(facts.settings.fetchers, facts) },
-  { tag: "usage-supported", when: (facts) => facts.settings.supported.has(facts.id) },
-];
+export function tagsOf(facts: Facts, eligible: boolean): readonly CapabilityTag[] {
+  const { id, alias = id, executor, auth, endpoints, withheld, settings } = facts;
+  const tags = applying<CapabilityTag>([
+    usesApiKey(facts) && "apikey",
+    executor !== "default" && "custom-executor",
+    (settings.freeTier.has(id) || settings.freeTier.has(alias)) && "free-tier",
+    (auth.type === "oauth" || withheld.includes("oauth")) && "oauth",
+    facts.passthroughModels && "passthrough-models",
+    endpoints.responsesBaseUrl !== undefined && "responses",
+    eligible && "sidecar-candidate",
+    (settings.fetchers.has(id) || settings.fetchers.has(alias)) && "usage-fetch",
+    settings.supported.has(id) && "usage-supported",
+  ]);
+  return Object.freeze(tags);
+}
 
 /** The rows are in published order. Readers match these strings, so they never change. */
-const REASONS: readonly ((facts: Facts) => string | false)[] = [
-  ({ executor, settings }) => !settings.executors.has(executor) && `custom executor: ${executor}`,
-  (facts) =>
-    !usesApiKey(facts) && facts.auth.type !== "none" && `auth type requires TS handling: ${facts.auth.type}`,
-  ({ endpoints }) =>
+function reasonsOf(facts: Facts): string[] {
+  const { executor, auth, endpoints, withheld, urls, hidden, settings } = facts;
+  return applying([
+    !settings.executors.has(executor) && `custom executor: ${executor}`,
+    !usesApiKey(facts) && auth.type !== "none" && `auth type requires TS handling: ${auth.type}`,
     !(endpoints.baseUrl || endpoints.baseUrls || endpoints.responsesBaseUrl) && "no static upstream endpoint",
-  ({ withheld }) => withheld.includes("urlBuilder") && "dynamic URL builder",
-  ({ withheld }) => withheld.includes("oauth") && "oauth metadata",
-  ({ withheld }) => withheld.includes("poolConfig") && "session pool config",
-  ({ auth }) => /^\s*cookie\s*$/i.test(auth.header) && "session cookie auth",
-  ({ urls }) => urls.templated && "templated endpoint",
-  ({ urls }) => urls.nonHttp && "non-HTTP endpoint",
-  ({ urls, hidden }) => (urls.redacted || hidden.some(isRequestUrl)) && "redacted endpoint",
-  ({ hidden }) => hidden.some((field) => !field.url) && "redacted field",
-];
+    withheld.includes("urlBuilder") && "dynamic URL builder",
+    withheld.includes("oauth") && "oauth metadata",
+    withheld.includes("poolConfig") && "session pool config",
+    auth.header?.trim().toLowerCase() === "cookie" && "session cookie auth",
+    urls.templated && "templated endpoint",
+    urls.nonHttp && "non-HTTP endpoint",
+    (urls.redacted || hidden.some(isRequestUrl)) && "redacted endpoint",
+    hidden.some((field) => !field.url) && "redacted field",
+  ]);
+}
 
 const CAVEATS = /* @__PURE__ */ caveatNames();
 
@@ -65,11 +70,7 @@ const PLAINLY_ELIGIBLE: SidecarEligibility = /* @__PURE__ */ Object.freeze({
 });
 
 export function eligibilityOf(facts: Facts, fromHost: readonly string[]): SidecarEligibility {
-  const reasons: string[] = [];
-  for (const rule of REASONS) {
-    const reason = rule(facts);
-    if (reason) reasons.push(reason);
-  }
+  const reasons = reasonsOf(facts);
   for (const reason of fromHost) if (!reasons.includes(reason)) reasons.push(reason);
   const eligible = reasons.length === 0;
   if (eligible && facts.withheld.length === 0) return PLAINLY_ELIGIBLE;
@@ -78,10 +79,4 @@ export function eligibilityOf(facts: Facts, fromHost: readonly string[]): Sideca
   return Object.freeze(
     caveats.length > 0 ? { eligible, reasons, caveats: Object.freeze(caveats) } : { eligible, reasons },
   );
-}
-
-export function tagsOf(facts: Facts, eligible: boolean): readonly CapabilityTag[] {
-  const tags: CapabilityTag[] = [];
-  for (const row of TAGS) if (row.when(facts, eligible)) tags.push(row.tag);
-  return Object.freeze(tags);
 }
