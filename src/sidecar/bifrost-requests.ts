@@ -1,8 +1,7 @@
 // Bifrost parses a request into its own types and writes a new one, so a field survives only if those
 // types hold it. These facts are from core/schemas and core/providers in maximhq/bifrost.
 import type { Operation } from "../manifest/chat-url.js";
-import type { Sidecar } from "./export.js";
-import { BEARER, refusesUsage } from "./upstream.js";
+import { BEARER } from "./upstream.js";
 
 /** How Bifrost serves one operation. */
 interface Support {
@@ -12,7 +11,7 @@ interface Support {
   readonly requestTypes: readonly string[];
   /** The known fields that do not arrive as they were sent. */
   readonly alters: readonly string[];
-  /** The fields that do. */
+  /** The fields that do, but for the values in `bifrost-values.ts`. */
   readonly keeps: readonly string[];
 }
 
@@ -23,7 +22,7 @@ const names = (text: string) => text.trim().split(/\s+/);
 
 const IN_BOTH_OPENAI_APIS = `
   model metadata parallel_tool_calls prompt_cache_key safety_identifier store stream stream_options
-  temperature tool_choice tools top_logprobs top_p user`;
+  temperature top_logprobs user`;
 
 export const SUPPORT: Readonly<Record<Operation, Support>> = {
   "/chat/completions": {
@@ -34,13 +33,14 @@ export const SUPPORT: Readonly<Record<Operation, Support>> = {
     alters: ["max_tokens", "reasoning", "service_tier"],
     keeps: names(`${IN_BOTH_OPENAI_APIS}
       audio frequency_penalty logit_bias logprobs max_completion_tokens messages modalities n prediction
-      presence_penalty reasoning_effort response_format seed stop verbosity`),
+      presence_penalty reasoning_effort response_format seed stop tool_choice tools top_p verbosity`),
   },
   "/responses": {
     baseType: "openai",
     sends: BEARER,
     requestTypes: RESPONSES,
-    alters: ["reasoning", "service_tier"],
+    // It drops top_p for reasoning models, drops tools that it does not know, and adds strict to the rest.
+    alters: ["reasoning", "service_tier", "tool_choice", "tools", "top_p"],
     keeps: names(`${IN_BOTH_OPENAI_APIS}
       background include input instructions max_output_tokens max_tool_calls previous_response_id text
       truncation`),
@@ -50,21 +50,8 @@ export const SUPPORT: Readonly<Record<Operation, Support>> = {
     sends: "x-api-key",
     // Bifrost files an inbound Messages request under "responses".
     requestTypes: [...CHAT, ...RESPONSES],
-    // It drops the sampling fields for some models, and rebuilds thinking from an effort level.
-    alters: ["temperature", "thinking", "top_k", "top_p"],
-    keeps: names("max_tokens messages model stop_sequences stream system tool_choice tools"),
+    // It drops the sampling fields for some models, and converts the others to its own form and back.
+    alters: ["temperature", "thinking", "tool_choice", "tools", "top_k", "top_p"],
+    keeps: names("max_tokens messages model stop_sequences stream system"),
   },
-};
-
-/** Bifrost raises a smaller output limit to 16. */
-const isRaised = (limit: unknown) => typeof limit === "number" && limit < 16;
-
-export const CHANGED_VALUES: Sidecar["changedValues"] = {
-  max_completion_tokens: isRaised,
-  max_output_tokens: isRaised,
-  stop: (stop) => typeof stop === "string",
-  stream_options: refusesUsage,
-  tool_choice: (choice) => choice === "any",
-  // It drops a user of over 64 bytes. Text that is not ASCII may be that long.
-  user: (user) => typeof user === "string" && !/^[ -~]{0,64}$/.test(user),
 };

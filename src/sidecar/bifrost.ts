@@ -1,7 +1,8 @@
 import { callable, checked, object, optional, quote } from "../core/checks.js";
 import { PluginKitError } from "../core/error.js";
 import type { Manifest, ManifestProvider } from "../manifest/manifest-types.js";
-import { CHANGED_VALUES, SUPPORT } from "./bifrost-requests.js";
+import { SUPPORT } from "./bifrost-requests.js";
+import { CHANGED_VALUES } from "./bifrost-values.js";
 import { exportProviders, type Sidecar, type SidecarExport } from "./export.js";
 import { authMismatch, slug } from "./upstream.js";
 

@@ -2,8 +2,8 @@ import { PluginKitError } from "../core/error.js";
 import { upstreamModelId } from "../manifest/catalog.js";
 import type { Operation } from "../manifest/chat-url.js";
 import type { Manifest, ManifestProvider } from "../manifest/manifest-types.js";
-import { exportProviders, type Sidecar, type SidecarExport } from "./export.js";
-import { authMismatch, BEARER, refusesUsage } from "./upstream.js";
+import { exportProviders, type Sidecar, type SidecarExport, type ValueTests } from "./export.js";
+import { authMismatch, BEARER } from "./upstream.js";
 
 interface CliProxyModel {
   name: string;
@@ -62,18 +62,21 @@ function servedModels(provider: ManifestProvider): CliProxyModel[] {
   return [...served.values()];
 }
 
+const CHANGED_VALUES: ValueTests = {
+  reasoning_effort: (effort) => !EFFORTS.includes(effort as string),
+  // It overwrites these two switches to agree with the request's other reasoning fields.
+  include_reasoning: (isIncluded) => typeof isIncluded === "boolean",
+  reasoning: (reasoning) => typeof Object(reasoning).exclude === "boolean",
+  // It takes a body that has these and no messages for a Responses request, and translates it.
+  input: (_, body) => body.messages === undefined,
+  instructions: (_, body) => body.messages === undefined,
+  // It turns on a stream's usage report, even where the caller turned it off.
+  stream_options: (options) => Object(options).include_usage === false,
+};
+
 export const CLI_PROXY: Sidecar<CliProxyEntry> = {
   id: "cliproxy",
-  changedValues: {
-    reasoning_effort: (effort) => !EFFORTS.includes(effort as string),
-    // It overwrites these two switches to agree with the request's other reasoning fields.
-    include_reasoning: (isIncluded) => typeof isIncluded === "boolean",
-    reasoning: (reasoning) => typeof Object(reasoning).exclude === "boolean",
-    // It takes a body that has these and no messages for a Responses request, and translates it.
-    input: (_, body) => body.messages === undefined,
-    instructions: (_, body) => body.messages === undefined,
-    stream_options: refusesUsage,
-  },
+  changedValues: { "/chat/completions": CHANGED_VALUES },
   plan({ provider, name, operation, origin, path, query }) {
     const rewrite = ALWAYS_REWRITTEN[operation];
     if (rewrite) {

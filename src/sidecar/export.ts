@@ -49,13 +49,15 @@ export interface Plan<Entry> extends Pick<SidecarRoute, "models" | "alters" | "k
 /** A request's body, as parsed JSON. */
 export type Body = Readonly<Record<string, unknown>>;
 
+/** For fields that a sidecar usually passes on, a test for the values that it would change. */
+export type ValueTests = Readonly<Record<string, (value: unknown, body: Body) => boolean>>;
+
 /** What the exporter and the router know of one kind of sidecar. */
 export interface Sidecar<Entry = unknown> {
   readonly id: NonNullable<SidecarRoute["sidecar"]>;
   /** Gives the plan, or the reason why this sidecar cannot serve the provider. */
   plan(candidate: Candidate): Plan<Entry> | string;
-  /** For fields that it usually passes on, a test for the values that it would change. */
-  readonly changedValues: Readonly<Record<string, (value: unknown, body: Body) => boolean>>;
+  readonly changedValues: Readonly<Partial<Record<Operation, ValueTests>>>;
 }
 
 /** Gives the provider as a candidate, or the reason why no sidecar can serve it. */

@@ -78,12 +78,13 @@ function targetsOf(manifest: Manifest, settings: RouterSettings): Map<ManifestPr
     const saved = settings.routes.get(provider.id);
     const route = saved && currentRoute(saved, provider);
     if (!route || (route.sidecar && isIncomplete)) continue;
+    const operation = operationOf(provider.format);
     targets.set(provider, {
       name: route.name,
-      operation: operationOf(provider.format),
+      operation,
       models: route.models && new Set(route.models),
       takesUnlisted: provider.passthroughModels || !route.sidecar,
-      params: paramCheck(route, settings.clearedParams.get(provider.id)),
+      params: paramCheck(route, operation, settings.clearedParams.get(provider.id)),
     });
   }
   return targets;

@@ -29,7 +29,3 @@ export function slug(id: string): string {
 
 /** A provider's name in a sidecar. The prefix keeps it apart from the sidecar's built-in providers. */
 export const exportedName = ({ id }: ManifestProvider): string => `gw-${slug(id)}`;
-
-/** Both sidecars turn on a stream's usage report, even where the caller turned it off. */
-export const refusesUsage = (streamOptions: unknown): boolean =>
-  Object(streamOptions).include_usage === false;

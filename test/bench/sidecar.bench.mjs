@@ -55,8 +55,9 @@ async function* serving(input, manifest, isTargeted) {
 }
 
 /** A chat request for each model name. One in four has a field that Bifrost would alter. */
-function chatBodies(names, bytes) {
-  const messages = Array.from({ length: bytes / 500 }, () => ({ role: "user", content: "x".repeat(472) }));
+function chatBodies(names, bytes, count) {
+  const content = "x".repeat(bytes / count - 28);
+  const messages = Array.from({ length: count }, () => ({ role: "user", content }));
   return names.map((model, index) => ({
     model,
     messages,
@@ -91,13 +92,14 @@ export default async function* () {
       env: process.env,
       share: tracker.share,
     });
-    for (const [size, bytes] of [
-      ["1 KB", 1000],
-      ["1 MB", 1_000_000],
+    for (const [size, bytes, count] of [
+      ["1 KB", 1000, 2],
+      ["1 MB", 1_000_000, 2],
+      ["1 MB", 1_000_000, 2000],
     ]) {
-      const bodies = chatBodies(modelNames(manifest), bytes);
+      const bodies = chatBodies(modelNames(manifest), bytes, count);
       yield compare({
-        path: `\`route\` of a ${size} body, with a tracker`,
+        path: `\`route\` of a ${size} body of ${count} messages, with a tracker`,
         input,
         against: `a linear scan of ${realSizeLabel}`,
         ours: () => bodies.map((body) => route(body)),
@@ -107,6 +109,20 @@ export default async function* () {
       });
     }
   }
+  // The row above averages over requests that stay on the gateway early. This one reads every message.
+  const { routes } = toBifrostConfig(small);
+  const router = createRouter(small, { routes, mode: "auto" });
+  const sentBody = chatBodies(modelNames(small), 1_000_000, 2000).find(
+    (body) => router.route(body).backend === "sidecar",
+  );
+  const sentText = JSON.stringify(sentBody);
+  yield compare({
+    path: "`route` to Bifrost",
+    input: "1 MB, 2000 messages",
+    against: "`JSON.parse` of the body",
+    ours: () => router.route(sentBody),
+    baseline: () => JSON.parse(sentText),
+  });
   yield compare({
     path: "`record`",
     input: "full windows",

@@ -33,8 +33,10 @@ describe("Bifrost", () => {
     ["max_completion_tokens", 5],
     ["user", "u".repeat(65)],
     ["tool_choice", "any"],
+    ["tool_choice", "required"],
     ["stop", "END"],
     ["stream_options", { include_usage: false }],
+    ["stream_options", { continuous_usage_stats: true }],
   ])("%s: %j stays on the gateway", (param, value) => {
     expect(route(chat("a/m", { [param]: value }))).toEqual(kept("a", param));
   });
@@ -60,6 +62,7 @@ describe("Bifrost", () => {
     expect(route(chat("claude/m", { top_p: 0.5 }))).toEqual(kept("claude", "top_p"));
     expect(route({ model: "reply/m", input: "Hi", max_output_tokens: 100 }).operation).toBe("/responses");
     expect(route(chat("reply/m"))).toEqual(kept("reply", "messages"));
+    expect(route({ model: "reply/m", input: "Hi", top_p: 0.5 })).toEqual(kept("reply", "top_p"));
   });
 
   test("a cleared field goes to that one upstream, and the model's own limits still hold", () => {
@@ -71,9 +74,77 @@ describe("Bifrost", () => {
     expect(cleared.route(chat("a/picky", { temperature: 0 }))).toEqual(kept("a", "temperature"));
   });
 
+  test("a cleared max_tokens still stays if Bifrost would raise it", () => {
+    const cleared = routerOf(bifrost, { clearedParams: { a: ["max_tokens"] } });
+    expect(cleared.route(chat("a/m", { max_tokens: 1 }))).toEqual(kept("a", "max_tokens"));
+  });
+
   test("no mode or share sends an altered field", () => {
     const forced = routerOf(bifrost, { mode: "bifrost", share: () => 1 });
     expect(forced.route(chat("a/m", { max_tokens: 100 })).reason).toBe("params");
+  });
+});
+
+describe("inside a field, Bifrost", () => {
+  const { route } = routerOf(bifrost);
+  const cached = { type: "text", text: "Hi", cache_control: { type: "ephemeral" } };
+  const call = { id: "call_1", type: "function", function: { name: "now", arguments: "{}" } };
+  const schema = { type: "object", properties: { zone: { type: "string", "x-anything": 1 } } };
+  const tool = { type: "function", function: { name: "now", strict: true, parameters: schema } };
+  const conversation = [
+    { role: "system", content: "Be brief", name: "rules", cache_control: undefined },
+    { role: "user", content: [{ type: "image_url", image_url: { url: "data:,", detail: "low" } }] },
+    { role: "assistant", content: null, reasoning_content: "Ask", tool_calls: [call] },
+    { role: "tool", tool_call_id: "call_1", content: [{ type: "text", text: "Noon" }] },
+  ];
+
+  test("passes on images, tools and their calls", () => {
+    const body = { model: "a/m", messages: conversation, tools: [tool], tool_choice: "auto" };
+    expect(route(body).backend).toBe("sidecar");
+  });
+
+  test.each([
+    ["cache_control on a part", { role: "user", content: [cached] }],
+    ["cache_control on a message", { role: "user", content: "Hi", cache_control: {} }],
+    ["a prefill switch", { role: "assistant", content: "{", prefix: true }],
+    ["reasoning_details", { role: "assistant", content: "", reasoning_details: [] }],
+    ["a video", { role: "user", content: [{ type: "video_url", video_url: { url: "data:," } }] }],
+    ["an image's own option", { role: "user", content: [{ image_url: { url: "data:,", max_pixels: 9 } }] }],
+    ["a tool call's signature", { role: "assistant", tool_calls: [{ ...call, extra_content: {} }] }],
+    ["a long call id", { role: "tool", tool_call_id: `call_ts_${"x".repeat(64)}`, content: "" }],
+  ])("would lose %s, in any message", (_, message) => {
+    const messages = [...conversation, message, ...conversation];
+    expect(route({ model: "a/m", messages })).toEqual(kept("a", "messages"));
+  });
+
+  test.each([
+    ["cache_control", { ...tool, cache_control: {} }],
+    ["an upstream's own tool", { type: "web_search" }],
+    ["a schema's keyword", { ...tool, function: { name: "now", parameters: { ...schema, not: {} } } }],
+  ])("would lose %s, among the tools", (_, other) => {
+    expect(route(chat("a/m", { tools: [tool, other] }))).toEqual(kept("a", "tools"));
+  });
+
+  test("is trusted only with text in the other two formats", () => {
+    const text = [{ type: "text", text: "Hi" }];
+    const reasoning = { type: "reasoning", encrypted_content: "x" };
+    expect(route(chat("claude/m", { system: text })).backend).toBe("sidecar");
+    expect(route(chat("claude/m", { system: [cached] }))).toEqual(kept("claude", "system"));
+    expect(route(chat("claude/m", { tools: [] }))).toEqual(kept("claude", "tools"));
+    expect(route({ model: "reply/m", input: [{ role: "user", content: "Hi" }] }).backend).toBe("sidecar");
+    expect(route({ model: "reply/m", input: [reasoning] })).toEqual(kept("reply", "input"));
+  });
+
+  test("gets the extensions of a provider whose messages are cleared, as CLIProxyAPI always does", () => {
+    const body = { model: "a/m", messages: [{ role: "user", content: [cached] }] };
+    expect(routerOf(bifrost, { clearedParams: { a: ["messages"] } }).route(body).backend).toBe("sidecar");
+    expect(routerOf(cliProxy).route(body).backend).toBe("sidecar");
+  });
+
+  test("gets no list that is nested without end", () => {
+    const messages = [null];
+    messages.push(messages);
+    expect(route({ model: "a/m", messages })).toEqual(kept("a", "messages"));
   });
 });
 
