@@ -1,5 +1,5 @@
 import { type Cursor, nonBlank, object, optional, report, texts } from "../core/checks.js";
-import { chatUrl, operationOf, writtenUrl } from "../manifest/chat-url.js";
+import { chatUrl, writtenUrl } from "../manifest/chat-url.js";
 import type { ManifestProvider } from "../manifest/manifest-types.js";
 import { BIFROST } from "./bifrost.js";
 import { CLI_PROXY } from "./cliproxy.js";
@@ -37,12 +37,6 @@ export function readRoute(input: unknown, at: Cursor): Route | undefined {
   };
 }
 
-/** The exports of version 0.1.0 named no sidecar, so only the name tells them from the host's own routes. */
-const isFromFirstRelease = (route: Route, provider: ManifestProvider): boolean =>
-  route.name === exportedName(provider) &&
-  provider.executor === "default" &&
-  operationOf(provider.format) !== undefined;
-
 /** Adds what version 0.1.0 did not record to one of its routes, if the provider can still be exported. */
 function upgraded(route: Route, provider: ManifestProvider): Route | undefined {
   // Only CLIProxyAPI's routes listed their models.
@@ -63,7 +57,8 @@ function upgraded(route: Route, provider: ManifestProvider): Route | undefined {
 /** The route as it applies to the provider today, or `undefined` if the sidecar's configuration is stale. */
 export function currentRoute(route: Route, provider: ManifestProvider): Route | undefined {
   if (route.url !== chatUrl(provider) && route.url !== writtenUrl(provider)) return undefined;
-  if (!route.sidecar) return isFromFirstRelease(route, provider) ? upgraded(route, provider) : route;
+  // The exports of version 0.1.0 named no sidecar, so only the name tells them from the host's own routes.
+  if (!route.sidecar) return route.name === exportedName(provider) ? upgraded(route, provider) : route;
   const today = planExport(route.sidecar, provider);
   return typeof today !== "string" && today.route.fingerprint === route.fingerprint ? route : undefined;
 }

@@ -77,13 +77,15 @@ describe("routes saved by 0.1.0", () => {
     expect(routerOf(saved.bifrostRoutes).route(chat("twice/m")).reason).toBe("not-exported");
   });
 
-  test.each([{ baseUrl: "https://moved.example/v1" }, { authHeader: "x-api-key" }])(
-    "%j ends one",
-    (change) => {
-      const changed = buildManifest([{ ...registry[0], ...change }]);
-      for (const routes of [saved.bifrostRoutes, saved.cliProxyRoutes]) {
-        expect(routerOf(routes, changed).route(chat("pl/m")).reason).toBe("not-exported");
-      }
-    },
-  );
+  test.each([
+    { baseUrl: "https://moved.example/v1" },
+    { authHeader: "x-api-key" },
+    { executor: "native" },
+    { format: "gemini" },
+  ])("%j ends one", (change) => {
+    const changed = buildManifest([{ ...registry[0], ...change }], { sidecar: { executors: ["native"] } });
+    for (const routes of [saved.bifrostRoutes, saved.cliProxyRoutes]) {
+      expect(routerOf(routes, changed).route(chat("pl/m")).reason).toBe("not-exported");
+    }
+  });
 });
