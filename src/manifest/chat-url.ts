@@ -10,6 +10,8 @@ const OPERATIONS: ReadonlyMap<string, Operation> = /* @__PURE__ */ new Map([
   ["openai-responses", "/responses"],
 ]);
 
+const ENDS_IN_AN_OPERATION = /\/(?:completions|messages|responses)\/?$/i;
+
 export const operationOf = (format: string): Operation | undefined => OPERATIONS.get(format);
 
 /** A URL's text in three parts that join to the original. */
@@ -72,7 +74,7 @@ export function chatUrlFault(provider: ManifestProvider): { code: string; messag
     return { code: "broken-url", message };
   }
   if (!base.query && addedPath) {
-    const hasOperation = operation && (base.path.endsWith(operation) || base.path.endsWith(`${operation}/`));
+    const hasOperation = operation && ENDS_IN_AN_OPERATION.test(base.path);
     if (hasOperation || overlaps(base.path, addedPath) || overlaps(chatPath, splitUrl(urlSuffix).path)) {
       const message =
         "the chat URL has a doubled path, as baseUrl or chatPath already ends in a slash or a part that follows it; remove one";

@@ -180,6 +180,7 @@ describe("the chat URL", () => {
     ["https://a.test/api/v1", "/v1/chat/completions"],
     ["https://a.test/v1/", "v1/chat/completions"],
     ["https://a.test/v1/chat", "/chat/completions"],
+    ["https://a.test/v1/messages", "/chat/completions"],
   ])("%s with %s is doubled", (baseUrl, piece) => {
     const warning = { severity: "warning", code: "doubled-path", path: "acme.baseUrl" };
     expect(warnings({ baseUrl, chatPath: piece })).toMatchObject([warning]);
