@@ -1,15 +1,32 @@
 import { type Cursor, report } from "../core/checks.js";
-import { keysInField } from "../redaction/registry-keys.js";
-import { REDACTED } from "../redaction/secrets.js";
+import { keysInField, wordsOf } from "../redaction/registry-keys.js";
+import { eachString, isTokenLike, REDACTED } from "../redaction/secrets.js";
 import type { Values } from "./copy.js";
 import { ENTRY, type Field } from "./fields.js";
 import type { ManifestProvider } from "./manifest-types.js";
 
-/** A host's own field counts only by a name this plain, because `apiKeyHeader` or `regionCode` is no secret. */
+/** A host's own field with a name this plain is private. `apiKeyHeader` or `regionCode` is not. */
 const HOLDS_A_KEY = /(?:api.?key|secret|token|password|credential)s?$/i;
 
-/** The fields besides the URLs whose text goes into a request. */
-const SENT_AS_WRITTEN = ["authHeader", "authPrefix", "modelIdPrefix"];
+/** The fields besides the URLs that a request is made from. */
+const REQUEST_FIELDS = ["authHeader", "authPrefix", "modelIdPrefix", "acceptedModelIdPrefixes"];
+
+/** These stand before a key in a header's value, and are rightly repeated in `authPrefix` or `authHeader`. */
+const SCHEME = /^(?:bearer|(?:x-)?api-?key)$/i;
+
+/**
+ * The keys in any other field of the host's own. A generated id there may belong in a URL, so a word
+ * must both look like a token and lie under a secret's name, as in `auth.apiKey`.
+ */
+export function keysInOwnField(name: string, value: unknown, isWanted: (word: string) => boolean): string[] {
+  const candidates = keysInField(name, value, (word) => isWanted(word) && isTokenLike(word));
+  if (candidates.length === 0) return candidates;
+  const named = new Set<string>();
+  eachString({ [name]: value }, (text, isNamed) => {
+    if (isNamed) for (const word of wordsOf(text)) named.add(word);
+  });
+  return candidates.filter((word) => named.has(word));
+}
 
 /** The keys that pass `isWanted`, from those of the entry's named fields that are never published. */
 export function keysOf(
@@ -17,22 +34,25 @@ export function keysOf(
   names: readonly string[],
   isWanted: (word: string) => boolean,
 ): string[] {
-  return names.flatMap((name) => {
+  let keys: string[] = [];
+  for (const name of names) {
     const field = ENTRY.byName[name];
-    const isPrivate = field ? !field.read : HOLDS_A_KEY.test(name);
+    if (field?.read) continue;
+    const search = field || HOLDS_A_KEY.test(name) ? keysInField : keysInOwnField;
     try {
-      return isPrivate ? keysInField(name, entry[name], isWanted) : [];
+      keys = keys.concat(search(name, entry[name], isWanted));
     } catch {
       // The host may have written a getter to throw until an environment variable is set.
-      return [];
     }
-  });
+  }
+  return keys.filter((key) => !SCHEME.test(key));
 }
 
 /** Those of the entry's keys that the fields which make up its requests may repeat. */
 export function repeatedKeys(entry: Values, names: readonly string[], provider: ManifestProvider): string[] {
-  const { auth, endpoints, modelIdPrefix = "" } = provider;
-  const published = `${Object.values(endpoints)} ${auth.header} ${auth.prefix ?? ""} ${modelIdPrefix}`;
+  const { auth, endpoints, modelIdPrefix = "", acceptedModelIdPrefixes = "" } = provider;
+  const prefixes = `${auth.prefix ?? ""} ${modelIdPrefix} ${acceptedModelIdPrefixes}`;
+  const published = `${Object.values(endpoints)} ${auth.header} ${prefixes}`;
   // A URL with a percent sign may hold a key in its encoded form.
   const isEncoded = published.includes("%");
   return keysOf(entry, names, (word) => isEncoded || published.includes(word));
@@ -53,7 +73,7 @@ export function hideKeys(provider: Values, keys: readonly string[], at: Cursor):
 
   const changed: Field[] = [];
   for (const field of ENTRY.fields) {
-    if (!field.url && !SENT_AS_WRITTEN.includes(field.name)) continue;
+    if (!field.url && !REQUEST_FIELDS.includes(field.name)) continue;
     const parent = field.under ? (provider[field.under] as Values) : provider;
     const value = parent[field.as] as string | string[] | undefined;
     if (value === undefined) continue;

@@ -1,8 +1,8 @@
 import { isObject } from "../core/checks.js";
-import { ENTRY, MODEL, type Table } from "../manifest/fields.js";
-import { keysOf } from "../manifest/hide-keys.js";
-import { isKey, keysInUrl, MIN_KEY_LENGTH, wordsOf } from "../redaction/registry-keys.js";
-import { eachString, isTokenLike } from "../redaction/secrets.js";
+import { ENTRY, MODEL } from "../manifest/fields.js";
+import { keysInOwnField, keysOf } from "../manifest/hide-keys.js";
+import { keysInUrl, MIN_KEY_LENGTH } from "../redaction/registry-keys.js";
+import { eachString } from "../redaction/secrets.js";
 
 /** A number for the three characters at `index`. Looking it up is much faster than slicing the text. */
 const codeAt = (text: string, index: number): number =>
@@ -32,31 +32,31 @@ export function finder(needles: ReadonlySet<string>): (text: string) => string[]
 
 const URL_FIELDS = ENTRY.fields.filter((field) => field.url);
 
-/** Adds each field that the table lacks to `found`, as an object with that one field. */
-function addUnknownFields(sources: readonly unknown[], { byName }: Table, found: object[]): void {
-  for (const source of sources.filter(isObject)) {
-    for (const name in source) if (!byName[name]) found.push({ [name]: source[name] });
+/** The keys in the fields that the host added to its models, where the builder does not look. */
+function keysOfModels(models: readonly unknown[]): string[] {
+  const keys: string[] = [];
+  for (const model of models.filter(isObject)) {
+    for (const name in model) {
+      if (!MODEL.byName[name]) keys.push(...keysInOwnField(name, model[name], () => true));
+    }
   }
+  return keys;
 }
 
 /** The registry's keys. No manifest may hold one, even where the registry repeats it in a public field. */
 export function keysOfRegistry(registry: unknown, keep: ReadonlySet<string>): Set<string> {
   const keys = new Set<string>();
   const entries = Object.values(registry ?? {}).filter(isObject);
-  const unknownFields: object[] = [];
   for (const entry of entries) {
     for (const key of keysOf(entry, Object.getOwnPropertyNames(entry), () => true)) keys.add(key);
     const urlFields = URL_FIELDS.map(({ name }) => entry[name]).filter(Boolean);
     for (const url of urlFields.flat()) {
       if (typeof url === "string") for (const key of keysInUrl(url, keep)) keys.add(key);
     }
-    if (Array.isArray(entry.models)) addUnknownFields(entry.models, MODEL, unknownFields);
+    if (Array.isArray(entry.models)) for (const key of keysOfModels(entry.models)) keys.add(key);
   }
-  // The builder does not look inside the host's own fields, where a key may lie at any depth.
-  addUnknownFields(entries, ENTRY, unknownFields);
-  eachString(unknownFields, (text, isNamed) => {
-    if (isNamed) for (const word of wordsOf(text)) if (isTokenLike(word) && isKey(word)) keys.add(word);
-  });
+  // fast-check makes names such as `__proto__` for any text, so a key and a model may share one by chance.
+  for (const name of Object.getOwnPropertyNames(Object.prototype)) keys.delete(name);
   // A local server's key is often just the provider's name.
   for (const { id, alias } of entries) {
     keys.delete(id as string);

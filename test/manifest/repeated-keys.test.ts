@@ -14,6 +14,9 @@ describe.each([
   ["anonymousApiKey", { anonymousApiKey: KEY }],
   ["requestDefaults", { requestDefaults: { extra: { token: KEY } } }],
   ["a field of the host's own", { apiKey: KEY }],
+  ["a field of the host's own with a shorter name", { key: KEY }],
+  ["inside a field of the host's own", { fallbacks: [{ headers: { authorization: `Bearer ${KEY}` } }] }],
+  ["a segment of another URL", { modelsUrl: `https://a.test/key=${KEY}` }],
   ["another URL's query", { modelsUrl: `https://a.test/models?key=${KEY}` }],
 ])("a key from %s", (_, holder) => {
   test.each([
@@ -23,6 +26,7 @@ describe.each([
     ["urlSuffix", `?version=${KEY}`, "redacted endpoint"],
     ["authPrefix", `Bearer ${KEY}:`, "redacted field"],
     ["modelIdPrefix", `${KEY}/`, "redacted field"],
+    ["acceptedModelIdPrefixes", [`${KEY}/`], "redacted field"],
   ])("is removed from %s, %j", (field, value, reason) => {
     const registry = { acme: entry({ ...holder, [field]: value }) };
     const manifest = buildManifest(registry);
@@ -58,6 +62,7 @@ test("a class's key is seen, and a getter that throws or a cycle does no harm", 
   const fields = entry({ headers, authPrefix: KEY });
   Object.defineProperty(fields, "apiKey", { get: () => JSON.parse(""), enumerable: true });
   expect(buildManifest([fields]).providers[0].auth.prefix).toBe("[REDACTED]");
+  expect(checkManifest(buildManifest([fields]), [fields])).toEqual([]);
 
   class Entry {
     apiKey = KEY;
@@ -70,6 +75,9 @@ test.each([
   { headers: { "HTTP-Referer": "https://api.acme.test", Host: "api.acme.test", "X-Title": "completions" } },
   { headers: { "anthropic-version": "2023-06-01" }, urlSuffix: "?api-version=2023-06-01" },
   { headers: { authorization: `Bearer ${KEY}` }, authPrefix: "Bearer " },
+  { headers: { authorization: `ApiKey ${KEY}` }, authPrefix: "ApiKey " },
+  { headers: { authorization: `Api-Key ${KEY}` }, authPrefix: "Api-Key " },
+  { accountId: "0123456789abcdef0123", baseUrl: "https://a.test/0123456789abcdef0123/chat/completions" },
   { anonymousApiKey: "anonymous", baseUrl: "https://a.test/anonymous/chat/completions" },
   { anonymousApiKey: "0000000000", baseUrl: "https://adb-000000000000.a.test/v1" },
   { id: "lm-studio", anonymousApiKey: "lm-studio", baseUrl: "http://lm-studio/v1" },
@@ -78,6 +86,7 @@ test.each([
 ])("ordinary text is left alone: %j", (fields) => {
   expect(checkRegistry([entry(fields)])).toEqual([]);
   expect(published(fields).sidecar.eligible).toBe(true);
+  expect(checkManifest(buildManifest([entry(fields)]), [entry(fields)])).toEqual([]);
 });
 
 test("a pool of very many keys is searched whole", () => {

@@ -63,8 +63,13 @@ describe("checkManifest", () => {
       ],
     ],
     [
-      "a URL, from deep in a field of the host's own",
-      [entry({ other: [{ token: "tok-0123456789abcd" }], baseUrl: "https://a.test/tok-0123456789abcd/v1" })],
+      "a URL, from deep in a field that the host added to a model",
+      [
+        entry({
+          models: [{ id: "m", other: [{ token: "tok-0123456789abcd" }] }],
+          baseUrl: "https://a.test/tok-0123456789abcd/v1",
+        }),
+      ],
     ],
     [
       "a model's name, from a URL's query",
@@ -136,4 +141,9 @@ test("registryArbitrary adds a host's own fields, which its rules see and the ma
   });
   fc.assert(property);
   expect(pinned).toBeGreaterThan(50);
+});
+
+test("a generated key and model that are both __proto__ are no leak", () => {
+  const registry = [entry({ apiKey: "__proto__", models: [{ id: "__proto__" }] })];
+  expect(checkManifest(buildManifest(registry), registry)).toEqual([]);
 });
