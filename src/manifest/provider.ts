@@ -33,27 +33,15 @@ export function readProvider(input: unknown, at: Cursor, settings: Settings): Ma
   const hidden = keys.length > 0 ? hideKeys(draft, keys, at) : [];
   draft.models = readModels((draft.models ?? []) as unknown[], at, withheld);
 
-  const { id, alias, executor, auth, endpoints, passthroughModels } = provider;
-  const facts: Facts = {
-    id,
-    alias,
-    executor,
-    auth,
-    endpoints,
-    passthroughModels,
-    withheld,
-    urls,
-    hidden,
-    settings,
-  };
+  const facts: Facts = { provider, withheld, urls, hidden, settings };
   // The host's rules are typed against a valid entry, so they never see a broken one.
   const asksHost =
     settings.rules.length > 0 && at.issues.slice(firstIssue).every((issue) => issue.severity === "warning");
   const sidecar = eligibilityOf(facts, asksHost ? hostReasons(entry, settings.rules, at) : []);
   draft.sidecar = sidecar;
   draft.capabilities = tagsOf(facts, sidecar.eligible);
-  Object.freeze(auth);
-  Object.freeze(endpoints);
+  Object.freeze(provider.auth);
+  Object.freeze(provider.endpoints);
   return Object.freeze(provider);
 }
 

@@ -4,9 +4,8 @@ import type { CapabilityTag, ManifestProvider, SidecarEligibility } from "./mani
 import type { Settings } from "./options.js";
 
 /** What the rules see of one provider. */
-export interface Facts
-  extends Pick<ManifestProvider, "id" | "executor" | "auth" | "endpoints" | "passthroughModels"> {
-  readonly alias: string | undefined;
+export interface Facts {
+  readonly provider: Omit<ManifestProvider, "capabilities" | "sidecar">;
   /** The names of the unpublished fields that the entry or its models use. */
   readonly withheld: readonly string[];
   readonly urls: UrlFindings;
@@ -15,22 +14,20 @@ export interface Facts
   readonly settings: Settings;
 }
 
-const usesApiKey = ({ auth }: Facts) => auth.type === "apikey" || auth.type === "optional";
-
-const isRequestUrl = (field: Field) => field.url === "whole" || field.url === "piece";
+const usesApiKey = (authType: string) => authType === "apikey" || authType === "optional";
 
 /** Keeps the rows that apply. Each row is its text where it applies, and `false` elsewhere. */
 const applying = <Text extends string>(rows: readonly (Text | false)[]) => rows.filter(Boolean) as Text[];
 
 /** The rows are in code unit order, which is the order of the published tags. */
-export function tagsOf(facts: Facts, eligible: boolean): readonly CapabilityTag[] {
-  const { id, alias = id, executor, auth, endpoints, withheld, settings } = facts;
+export function tagsOf({ provider, withheld, settings }: Facts, eligible: boolean): readonly CapabilityTag[] {
+  const { id, alias = id, executor, auth, endpoints } = provider;
   const tags = applying<CapabilityTag>([
-    usesApiKey(facts) && "apikey",
+    usesApiKey(auth.type) && "apikey",
     executor !== "default" && "custom-executor",
     (settings.freeTier.has(id) || settings.freeTier.has(alias)) && "free-tier",
     (auth.type === "oauth" || withheld.includes("oauth")) && "oauth",
-    facts.passthroughModels && "passthrough-models",
+    provider.passthroughModels && "passthrough-models",
     endpoints.responsesBaseUrl !== undefined && "responses",
     eligible && "sidecar-candidate",
     (settings.fetchers.has(id) || settings.fetchers.has(alias)) && "usage-fetch",
@@ -40,11 +37,11 @@ export function tagsOf(facts: Facts, eligible: boolean): readonly CapabilityTag[
 }
 
 /** The rows are in published order. Readers match these strings, so they never change. */
-function reasonsOf(facts: Facts): string[] {
-  const { executor, auth, endpoints, withheld, urls, hidden, settings } = facts;
+function reasonsOf({ provider, withheld, urls, hidden, settings }: Facts): string[] {
+  const { executor, auth, endpoints } = provider;
   return applying([
     !settings.executors.has(executor) && `custom executor: ${executor}`,
-    !usesApiKey(facts) && auth.type !== "none" && `auth type requires TS handling: ${auth.type}`,
+    !usesApiKey(auth.type) && auth.type !== "none" && `auth type requires TS handling: ${auth.type}`,
     !(endpoints.baseUrl || endpoints.baseUrls || endpoints.responsesBaseUrl) && "no static upstream endpoint",
     withheld.includes("urlBuilder") && "dynamic URL builder",
     withheld.includes("oauth") && "oauth metadata",
@@ -52,7 +49,7 @@ function reasonsOf(facts: Facts): string[] {
     auth.header?.trim().toLowerCase() === "cookie" && "session cookie auth",
     urls.templated && "templated endpoint",
     urls.nonHttp && "non-HTTP endpoint",
-    (urls.redacted || hidden.some(isRequestUrl)) && "redacted endpoint",
+    (urls.redacted || hidden.some((field) => field.url && field.url !== "unused")) && "redacted endpoint",
     hidden.some((field) => !field.url) && "redacted field",
   ]);
 }
@@ -75,7 +72,7 @@ export function eligibilityOf(facts: Facts, fromHost: readonly string[]): Sideca
   const eligible = reasons.length === 0;
   if (eligible && facts.withheld.length === 0) return PLAINLY_ELIGIBLE;
   Object.freeze(reasons);
-  const caveats = facts.withheld.length > 0 ? CAVEATS.filter((name) => facts.withheld.includes(name)) : [];
+  const caveats = CAVEATS.filter((name) => facts.withheld.includes(name));
   return Object.freeze(
     caveats.length > 0 ? { eligible, reasons, caveats: Object.freeze(caveats) } : { eligible, reasons },
   );
