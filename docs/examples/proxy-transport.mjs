@@ -6,7 +6,9 @@ const agents = new Map();
 
 export function transport(request, { proxyUrl }) {
   if (!proxyUrl) return fetch(request);
-  if (!/^https?:/i.test(proxyUrl)) throw new Error("This transport supports only HTTP and HTTPS proxies");
+  // The error for a URL that does not parse would quote its password.
+  if (!/^https?:/i.test(proxyUrl) || !URL.canParse(proxyUrl))
+    throw new Error("The proxy is not an HTTP or HTTPS URL");
   if (!agents.has(proxyUrl)) agents.set(proxyUrl, new ProxyAgent(proxyUrl));
   return fetch(request, { dispatcher: agents.get(proxyUrl) });
 }

@@ -22,7 +22,7 @@ export function identityOf({ document, records }: Snapshot, id?: string): Identi
 export type AccountMatch = "same" | "different" | "unknown";
 
 /** The values of the well-known keys that name an account, at any depth, by key name. */
-function factsOf({ storage, metadata, attributes }: Identity): Map<string, string> {
+function factsOf({ account, storage, metadata, attributes }: Identity): Map<string, string> {
   const facts = new Map<string, Set<string>>();
   const walk = (value: unknown, name: string): void => {
     const isFact = isAccountKind(kindOf(name));
@@ -36,6 +36,8 @@ function factsOf({ storage, metadata, attributes }: Identity): Map<string, strin
     }
   };
   walk({ ...metadata, ...attributes, ...storage }, "");
+  // A declared account is the plugin's summary of the other facts, and a file from another program lacks it.
+  if (account !== undefined && storage.account === account) facts.delete("account");
   return new Map(Array.from(facts, ([name, values]) => [name, [...values].sort().join("\0")]));
 }
 

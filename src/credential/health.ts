@@ -1,7 +1,7 @@
 import { backoff } from "../core/deadline.js";
 import { PluginKitError } from "../core/error.js";
 import { toIso } from "../core/time.js";
-import { isFromTheFuture, NEVER } from "./schedule.js";
+import { DEFAULT_LEAD_MS, isFromTheFuture, NEVER } from "./schedule.js";
 import type { Snapshot } from "./snapshot.js";
 
 /** A run of failures to replace one set of tokens. */
@@ -31,6 +31,15 @@ const FREE_REJECTIONS = 3;
 export const isRevoked = ({ failure }: Health): boolean => failure?.error.code === "revoked";
 
 export const isExpired = ({ expiresAt = NEVER }: Snapshot, now: number): boolean => expiresAt <= now;
+
+/** With no expiry, a token is trusted only until just after the time that its last refresh set. */
+export function mayHaveExpired(
+  { expiresAt, refreshedAt, nextRefreshAfter = 0 }: Snapshot,
+  now: number,
+): boolean {
+  if (expiresAt !== undefined) return expiresAt <= now;
+  return !refreshedAt || now > nextRefreshAfter + DEFAULT_LEAD_MS;
+}
 
 /** When the backoff ends. A clock that was set back ends it, rather than stretching it. */
 export const retryTime = ({ at, retryAt }: Failure, now: number): number =>

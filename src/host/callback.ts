@@ -9,11 +9,11 @@ const invalid = (message: string) => new PluginKitError("invalid-argument", mess
 /** The parameters in a URL, a path, a bare query, `code#state` or a bare code. */
 function parametersIn(text: string): URLSearchParams {
   if (/(?:^|[?#&])(?:code|error|state)=[^=]/.test(text)) {
-    const afterPath = /^[\w-]+=/.test(text) ? text : text.replace(/^[^?#]*[?#]/, "");
+    const afterPath = /^[\w-]+=/.test(text) ? text : text.replace(/^[^?#]*(?:#[^?=]*\?|[?#])/, "");
     return new URLSearchParams(afterPath.replace("#", "&").replaceAll("&amp;", "&"));
   }
   // An address without the parameters is not a code, and sending it as one would end the login.
-  if (/^(?:[a-z][\w+.-]*:)?\/|^localhost\b|\?/i.test(text)) return new URLSearchParams();
+  if (/^(?:[a-z][\w+.-]*:)?\/|^(?:localhost\b|[\w.-]+:\d+\/)|\?/i.test(text)) return new URLSearchParams();
   const [code = "", state = ""] = text.split("#");
   // A code that was copied out of an address still has its escapes. A "+" in it is not a space.
   return new URLSearchParams(`code=${code.replace(/[+&]/g, encodeURIComponent)}&state=${state}`);
@@ -41,7 +41,7 @@ export function readCallback(
   };
   const callback = defined({ code: read("code"), error: read("error"), iss: read("iss") });
   const state = read("state") ?? knownState;
-  if (!state || !(callback.code || callback.error))
+  if (!state || !(callback.code || callback.error) || callback.code === state)
     throw invalid("The callback needs a state, and a code or an error; paste the whole address");
   if (knownState !== undefined && state !== knownState) throw invalid("The callback is for another login");
   return { state, callback };

@@ -14,6 +14,7 @@ import { holdsAccount, loginChange, type NewLogin } from "../credential/login.js
 import { snapshotOf } from "../credential/snapshot.js";
 import { isUnredacted } from "../credential/values.js";
 import type { AuthData } from "../plugin/auth-types.js";
+import type { Entry } from "./entry.js";
 import type { CredentialFile, Edit } from "./file.js";
 import type { Loader } from "./loader.js";
 import type { Parts } from "./renew.js";
@@ -116,11 +117,15 @@ async function saveGrant(
   const { catalog, settings } = parts;
   const { provider, records } = login;
   const [record] = records;
-  const isForAccount = ({ id, account }: Pick<AuthData, "id" | "account">) =>
-    (id !== undefined && id === record.id) || (account !== undefined && account === record.account);
-  const known = catalog
-    .entries()
-    .filter((entry) => entry.provider === provider && isForAccount(entry.record));
+  const mayBeItsFile = ({ snapshot, record: { id, account } }: Entry) => {
+    if (id !== undefined && id === record.id) return true;
+    // A file that another program wrote declares no account, and may still name this one.
+    return (
+      record.account !== undefined &&
+      (account === undefined ? holdsAccount(snapshot, login, false) : account === record.account)
+    );
+  };
+  const known = catalog.entries().filter((entry) => entry.provider === provider && mayBeItsFile(entry));
   const wanted = loginFileName(provider, record);
   const numbered = Array.from({ length: MAX_NAMES_TRIED }, (_, index) => numberedName(wanted, index + 1));
   try {

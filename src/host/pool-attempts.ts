@@ -2,6 +2,7 @@ import { untilAborted, waitAtMost } from "../core/deadline.js";
 import type { PluginKitError } from "../core/error.js";
 import { asError } from "../core/network.js";
 import { retryAfterMs } from "../core/retry-after.js";
+import { hasNewTokens } from "../credential/grant.js";
 import type { Entry } from "./entry.js";
 import type { Lifetime } from "./lifetime.js";
 import type { Plugins } from "./plugins.js";
@@ -16,6 +17,9 @@ export interface PoolParts extends MemberParts {
   readonly serving: Serving;
 }
 
+/** Other requests may replace a token while this one is under way. It follows them only so far. */
+const MAX_RETRIES = 3;
+
 const discard = (response: Response | undefined) => void response?.body?.cancel().catch(() => {});
 
 /** One request's way through a pool's credentials. */
@@ -24,10 +28,12 @@ export class Attempts {
   readonly #members: PoolMembers;
   readonly #request: PoolRequest;
   readonly #tried = new Set<string>();
-  /** Those that have had their refresh after a 401. */
-  readonly #retried = new Set<string>();
-  /** Credentials whose refresh was too slow to wait for while others were left. */
-  readonly #slow: { id: string; entry: Promise<Entry> }[] = [];
+  /** By id: the retries after a 401. */
+  readonly #retries = new Map<string, number>();
+  /** The refreshes that were too slow to wait for while other credentials were left. */
+  readonly #slow = new Map<string, Promise<{ id: string; entry: Promise<Entry> }>>();
+  /** Whether the request has already waited its one short while for a refresh. */
+  #hasWaited = false;
   #lastReply: Response | undefined;
   #lastError: PluginKitError | undefined;
 
@@ -38,31 +44,11 @@ export class Attempts {
   }
 
   async run(provider: string): Promise<Response> {
-    const { settings } = this.#parts;
-    const { signal, model } = this.#request;
     try {
       void this.#members.lookAround(false);
-      let reply = await this.#tryEach();
-      if (reply) return reply;
-      await untilAborted(
-        waitAtMost(settings.shortWaitMs, Promise.resolve(this.#members.lookAround(true))),
-        signal,
+      return (
+        (await this.#tryEach()) ?? (await this.#tryLastResorts()) ?? this.#lastReply ?? this.#unsent(provider)
       );
-      reply = await this.#tryEach();
-      while (!reply && this.#slow.length > 0) {
-        // Whichever refresh ends first.
-        const ended = await Promise.race(
-          this.#slow.map((slow) =>
-            slow.entry.then(
-              () => slow,
-              () => slow,
-            ),
-          ),
-        );
-        this.#slow.splice(this.#slow.indexOf(ended), 1);
-        reply = await this.#tryOne(ended.id, ended.entry);
-      }
-      return reply ?? this.#lastReply ?? this.#unsent(provider, this.#members.queueFor(model).nextLimitEnd());
     } catch (error) {
       discard(this.#lastReply);
       throw error;
@@ -70,78 +56,107 @@ export class Attempts {
   }
 
   async #tryEach(): Promise<Response | undefined> {
-    const { settings, serving } = this.#parts;
+    const { settings, catalog, refresher, serving } = this.#parts;
     const { signal, model } = this.#request;
     for (;;) {
       signal?.throwIfAborted();
       const id = this.#members.queueFor(model).choose(settings.now(), this.#tried);
       if (id === undefined) return undefined;
       this.#tried.add(id);
-      const entry = serving.ready(id) ?? serving.get(id, signal);
-      if (entry instanceof Promise && !(await this.#comesSoon(id, entry))) continue;
-      const reply = await this.#tryOne(id, entry);
+      const ready = serving.ready(id);
+      const known = ready ? undefined : catalog.find(id);
+      const mustRefresh = known && refresher.needsRefreshFirst(known);
+      const reply = await (mustRefresh
+        ? this.#tryIfSoon(id, serving.get(id, signal))
+        : this.#tryOne(id, ready ?? serving.get(id, signal)));
       if (reply) return reply;
     }
   }
 
-  /** Whether a credential is ready within a short wait. If not, it is put aside for when no other is left. */
-  async #comesSoon(id: string, entry: Promise<Entry>): Promise<boolean> {
-    // `get` itself may wait this long for a store or an early refresh, and still serve.
-    if (await waitAtMost(this.#parts.settings.shortWaitMs + 100, entry)) return true;
-    this.#slow.push({ id, entry });
+  /** Credentials that have just become usable in the store, and then the slow ones, as their refreshes end. */
+  async #tryLastResorts(): Promise<Response | undefined> {
+    const looking = Promise.resolve(this.#members.lookAround(true));
+    await untilAborted(waitAtMost(this.#parts.settings.shortWaitMs, looking), this.#request.signal);
+    let reply = await this.#tryEach();
+    while (!reply && this.#slow.size > 0) {
+      const { id, entry } = await Promise.race(this.#slow.values());
+      this.#slow.delete(id);
+      reply = await this.#tryOne(id, entry);
+    }
+    return reply;
+  }
+
+  /** Sends the request if a credential's refresh ends soon. Otherwise the credential is put aside for when no other is left. */
+  async #tryIfSoon(id: string, entry: Promise<Entry>): Promise<Response | undefined> {
+    if (!this.#hasWaited && (await waitAtMost(this.#parts.settings.shortWaitMs, entry)))
+      return this.#tryOne(id, entry);
+    this.#hasWaited = true;
+    const ended = () => ({ id, entry });
+    this.#slow.set(id, entry.then(ended, ended));
     this.#members.rest(id, undefined, "suspect");
-    return false;
+    return undefined;
   }
 
   /** Sends the request with one credential. It gives nothing if the next should be tried. */
   async #tryOne(id: string, pending: Entry | Promise<Entry>): Promise<Response | undefined> {
-    const { settings, plugins, serving, refresher } = this.#parts;
+    const { settings, plugins, refresher } = this.#parts;
     const { signal, model } = this.#request;
     const prepared = await this.#prepare(id, pending);
     if (!prepared) return undefined;
     const { entry, url, init } = prepared;
-    const reply = await plugins.send(url, init, entry.snapshot.proxyUrl);
+    const reply = await plugins.send(url, init, entry.snapshot.proxyUrl).catch((error) => {
+      // The fault may be in this account's proxy or address, so the next requests try the others first.
+      if (!signal?.aborted) this.#members.rest(id, undefined, "suspect");
+      throw error;
+    });
     discard(this.#lastReply);
     this.#lastReply = reply;
 
     const { status, headers } = reply;
-    const isRetry = this.#retried.has(id);
-    if (status === 401 && !isRetry) {
-      this.#retried.add(id);
-      const renewed = serving.refresh(id, entry.record, signal);
-      return (await this.#comesSoon(id, renewed)) ? this.#tryOne(id, renewed) : undefined;
-    }
-    if (status !== 401 && isRetry) refresher.noteRepair(entry.file);
-    if (status === 401) this.#members.rest(id, model(), "suspect");
-    else if (status === 402 || status === 429)
-      this.#members.rest(
-        id,
-        status === 429 ? model() : undefined,
-        "limited",
-        retryAfterMs(headers, settings.now()),
-      );
-    else {
+    if (status === 401) return this.#afterRejection(entry);
+    if (this.#retries.has(id)) refresher.noteRepair(entry.file);
+    if (status !== 402 && status !== 429) {
       this.#members.queueFor(model).noteSuccess(id);
       return reply;
     }
+    this.#members.rest(
+      id,
+      status === 429 ? model() : undefined,
+      "limited",
+      retryAfterMs(headers, settings.now()),
+    );
+    return undefined;
+  }
+
+  #afterRejection({ id, record }: Entry): Promise<Response | undefined> | undefined {
+    const { catalog, serving } = this.#parts;
+    const { signal, model } = this.#request;
+    const retries = this.#retries.get(id) ?? 0;
+    this.#retries.set(id, retries + 1);
+    const isReplaced = hasNewTokens(record.storage, (catalog.find(id)?.record ?? record).storage);
+    if (retries === 0 || (isReplaced && retries < MAX_RETRIES))
+      return this.#tryIfSoon(id, serving.refresh(id, record, signal));
+    this.#members.rest(id, model(), "suspect");
     return undefined;
   }
 
   /** The request as one credential sends it, or nothing if that credential cannot serve. */
   async #prepare(id: string, pending: Entry | Promise<Entry>) {
-    const { plugins, catalog, lifetime } = this.#parts;
+    const { plugins, catalog, lifetime, serving } = this.#parts;
+    const { signal, model } = this.#request;
     try {
-      const entry = await pending;
-      // While it was being read, its file may have moved to another prefix or provider.
+      let entry = await pending;
+      // It may have changed while it was put aside, or have left the pool.
+      if (catalog.find(id) !== entry) entry = await serving.get(id, signal);
       if (!this.#members.has(entry)) return undefined;
       plugins.proxyFor(entry.snapshot.proxyUrl);
       const [url, init] = this.#request.authorized(entry.authorization(plugins.auth(entry.provider)));
       return { entry, url, init };
     } catch (error) {
-      this.#request.signal?.throwIfAborted();
+      signal?.throwIfAborted();
       lifetime.assertOpen();
       this.#lastError = asError(error);
-      this.#members.rest(id, this.#retried.has(id) ? this.#request.model() : undefined, "suspect");
+      this.#members.rest(id, this.#retries.has(id) ? model() : undefined, "suspect");
       const file = catalog.fileOf(id);
       if (file) this.#members.review(file);
       return undefined;
@@ -149,7 +164,8 @@ export class Attempts {
   }
 
   /** The answer when nothing was sent: a 429 while some credential rests, and otherwise an error. */
-  #unsent(provider: string, wakesAt: number | undefined): Response {
+  #unsent(provider: string): Response {
+    const wakesAt = this.#members.queueFor(this.#request.model).nextLimitEnd();
     if (wakesAt === undefined) throw this.#lastError ?? this.#members.whyEmpty();
     const seconds = Math.max(1, Math.ceil((wakesAt - this.#parts.settings.now()) / 1000));
     const error = {

@@ -29,6 +29,9 @@ const MIN_MODELS = 8;
 /** A model's queue is kept this long after its last rest began, which covers the longest rest. */
 const MODEL_QUEUE_MS = 3_600_000;
 
+/** A request that finds no credential reads this many unusable files again. */
+const MAX_URGENT_READS = 100;
+
 /** Which credentials a pool has, and which of them rest. It follows the catalog. */
 export class PoolMembers {
   readonly #parts: MemberParts;
@@ -134,7 +137,12 @@ export class PoolMembers {
       this.#reviewedAt = settings.now();
       for (const file of [...this.#unusable]) this.review(file);
     }
-    return loader.scanAfter(isUrgent ? settings.maxStaleMs : SCAN_MS);
+    if (!isUrgent) return loader.scanAfter(SCAN_MS);
+    const stale = [...this.#unusable].filter(
+      (file) => !file.wasCheckedWithin(settings.maxStaleMs, settings.now()),
+    );
+    const checks = stale.slice(0, MAX_URGENT_READS).map((file) => file.check());
+    return Promise.all([loader.scanAfter(settings.maxStaleMs), ...checks]);
   }
 
   #queues(): PoolQueue[] {

@@ -11,10 +11,11 @@ import {
   type Health,
   isExpired,
   isRevoked,
+  mayHaveExpired,
   reasonToWithhold,
   retryTime,
 } from "../credential/health.js";
-import { DEFAULT_LEAD_MS, NEVER } from "../credential/schedule.js";
+import { NEVER } from "../credential/schedule.js";
 import { type Snapshot, storagesOf } from "../credential/snapshot.js";
 import type { Entry } from "./entry.js";
 import type { CredentialFile } from "./file.js";
@@ -83,6 +84,12 @@ export class Refresher {
     if (now < dueAt(snapshot, health, now)) return true;
     const refresh = this.#refreshes.get(file);
     return refresh !== undefined && this.#waitFor(refresh, snapshot, now) === "none";
+  }
+
+  /** Whether `get` would wait for a whole refresh. */
+  needsRefreshFirst({ file, snapshot }: Entry): boolean {
+    const now = this.#now();
+    return mayHaveExpired(snapshot, now) && (this.dueAt(file, now) <= now || this.#refreshes.has(file));
   }
 
   /** Starts a refresh if one is due, and waits for it as long as that is worthwhile. Returns its failure. */
@@ -159,9 +166,7 @@ export class Refresher {
   #waitFor(refresh: Refresh, snapshot: Snapshot, now: number): "whole" | "short" | "none" {
     if (isExpired(snapshot, now)) return "whole";
     if (refresh.stage === "overdue") return "none";
-    // With no expiry, a token is trusted only just after the time that its last refresh set.
-    const { expiresAt, refreshedAt, nextRefreshAfter = 0 } = snapshot;
-    if (expiresAt === undefined && (!refreshedAt || now > nextRefreshAfter + DEFAULT_LEAD_MS)) return "whole";
+    if (mayHaveExpired(snapshot, now)) return "whole";
     return this.scheduler.isRunning || refresh.isSlow ? "none" : "short";
   }
 

@@ -51,7 +51,7 @@ export type AuthProviderWith<S extends object, K extends keyof AuthProvider> = A
 type Login = "startLogin" | "pollLogin";
 
 /** An object literal that has `startLogin` does not fit this, and so must have `pollLogin` too. */
-type WithoutLogin<S extends object, K extends keyof AuthProvider> = Omit<AuthProvider<S>, "startLogin"> &
+type WithoutPollLogin<S extends object, K extends keyof AuthProvider> = Omit<AuthProvider<S>, "startLogin"> &
   Required<Pick<AuthProvider<S>, K>>;
 
 // TypeScript infers nothing once `S` is named, so each set of methods has a signature of its own.
@@ -88,16 +88,16 @@ export function defineAuthProvider<S extends Storable<S> = JsonObject>(
   provider: AuthProviderWith<S, Login>,
 ): AuthProviderWith<S, Login>;
 export function defineAuthProvider<S extends Storable<S> = JsonObject>(
-  provider: WithoutLogin<S, "refresh" | "authorize">,
+  provider: WithoutPollLogin<S, "refresh" | "authorize">,
 ): AuthProviderWith<S, "refresh" | "authorize">;
 export function defineAuthProvider<S extends Storable<S> = JsonObject>(
-  provider: WithoutLogin<S, "refresh">,
+  provider: WithoutPollLogin<S, "refresh">,
 ): AuthProviderWith<S, "refresh">;
 export function defineAuthProvider<S extends Storable<S> = JsonObject>(
-  provider: WithoutLogin<S, "authorize">,
+  provider: WithoutPollLogin<S, "authorize">,
 ): AuthProviderWith<S, "authorize">;
 export function defineAuthProvider<S extends Storable<S> = JsonObject>(
-  provider: WithoutLogin<S, never>,
+  provider: WithoutPollLogin<S, never>,
 ): AuthProvider<S>;
 export function defineAuthProvider(provider: AuthProvider<object>): AuthProvider<object> {
   checkAuthProviderShape(provider);

@@ -7,6 +7,7 @@ import { authorizeWith, checkOptions, type ProviderOptions } from "./options.js"
 /** The storage of an {@link apiKeyProvider}. It also has the file's other keys. */
 export interface ApiKeyStorage {
   readonly api_key: string;
+  /** This key's own API address. */
   readonly base_url?: string;
 }
 
@@ -50,6 +51,7 @@ export function apiKeyProvider<X = unknown>(
     if (auth) nonBlank(auth.header, inside(at, "auth"), "header");
     optional(text, auth?.prefix, inside(at, "auth"), "prefix");
   });
+  const { baseUrl } = options;
   return {
     identifier: options.identifier,
 
@@ -65,8 +67,12 @@ export function apiKeyProvider<X = unknown>(
       return { handled: true, auth: { storage: storage as ApiKeyStorage & X, ...accountIn(storage) } };
     },
 
-    authorize: authorizeWith(options, ({ api_key }) =>
-      headersFor(api_key, options.auth ?? { header: "bearer" }),
+    authorize: authorizeWith(
+      {
+        ...options,
+        baseUrl: typeof baseUrl === "function" ? baseUrl : (storage) => storage.base_url || baseUrl,
+      },
+      ({ api_key }) => headersFor(api_key, options.auth ?? { header: "bearer" }),
     ),
   };
 }

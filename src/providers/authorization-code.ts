@@ -7,11 +7,14 @@ import {
   checkOAuthOptions,
   type OAuthOptions,
   type OAuthStep,
+  type OAuthStorage,
   secureUrl,
 } from "./options.js";
 
 /** Between attempts to redeem a code, while the server is failing. */
 const RETRY_MS = 500;
+/** They take about half a minute. A code does not last much longer, and the address may simply be wrong. */
+const MAX_TRIES = 6;
 
 /** What an {@link authorizationCodeProvider} takes. */
 export interface AuthorizationCodeOptions<X = unknown> extends OAuthOptions<X> {
@@ -80,7 +83,7 @@ export function authorizationCodeProvider<X = unknown>(
       return { url: url.href, state, expiresAt: new Date(expiresAt), metadata };
     },
 
-    pollLogin: pacedPolls((poll, host) => {
+    pollLogin: pacedPolls<OAuthStorage & X>(async (poll, host) => {
       const { code, error, iss } = poll.callback ?? {};
       if (iss !== undefined && options.issuer !== undefined && iss !== options.issuer)
         return { status: "error", message: "The redirect names another issuer, so its code was not sent" };
@@ -88,7 +91,18 @@ export function authorizationCodeProvider<X = unknown>(
         return { status: "error", message: `The server answered ${errorCode(error) ?? "with an error"}` };
       if (!code) return undefined;
       const { redirect_uri, code_verifier } = poll.metadata as Record<string, string>;
-      return redeem({ grant_type: "authorization_code", code, redirect_uri, code_verifier }, poll, host);
+      const result = await redeem(
+        { grant_type: "authorization_code", code, redirect_uri, code_verifier },
+        poll,
+        host,
+      );
+      if (result.status !== "pending") return result;
+      const tries = Number(poll.metadata.tries ?? 0) + 1;
+      if (tries < MAX_TRIES) return { ...result, metadata: { tries } };
+      return {
+        status: "error",
+        message: `The code could not be redeemed in ${tries} tries. ${result.message ?? ""}`.trim(),
+      };
     }),
   };
 }

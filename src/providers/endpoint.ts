@@ -8,6 +8,7 @@ import { failureCode, readBody } from "../core/network.js";
 import { retryAfterMs } from "../core/retry-after.js";
 import { authError } from "../plugin/define.js";
 import type { HostContext } from "../plugin/host-context.js";
+import { fieldsOf, otherValues, tokenIn } from "./file.js";
 import { type ClientOptions, type OAuthStep, type PerStep, secureUrl, type TokenReply } from "./options.js";
 
 const MAX_REPLY_BYTES = 1_048_576;
@@ -37,11 +38,18 @@ export function errorCode(value: unknown): string | undefined {
   return /^(?:[a-z]+(?:_[a-z]+){0,5}|[A-Z]+(?:_[A-Z]+){1,5})$/.test(value) ? value.toLowerCase() : undefined;
 }
 
+const DEAD_GRANT =
+  /^(?:invalid_grant|token_expired|app_session_expired|account_deactivated|(?:bad|invalid|expired|revoked)_refresh_token|refresh_token_(?:reused|expired|revoked|invalid(?:ated)?|not_found))$/;
+
+export const meansDeadGrant = (error: string | undefined): boolean => DEAD_GRANT.test(error ?? "");
+
+/** A reply may have a general code and a particular one. One that means a dead grant comes first. */
 function errorIn({ error, error_code, code, detail }: JsonObject): string | undefined {
   const nested = Object(error);
-  return [error, nested.code, nested.error, nested.type, error_code, code, Object(detail).code]
-    .map(errorCode)
-    .find(Boolean);
+  const codes = [error, nested.code, nested.error, nested.type, error_code, code, Object(detail).code].map(
+    errorCode,
+  );
+  return codes.find(meansDeadGrant) ?? codes.find(Boolean);
 }
 
 /** A number of seconds that may have come as text, in milliseconds. */
@@ -107,10 +115,15 @@ export async function send(request: Request, host: HostContext): Promise<Reply> 
   return exchange(url, { method, headers, body: request.body && (await request.arrayBuffer()) }, host);
 }
 
-/** The tokens in a reply. Some servers call the access token just `token`. */
+/** The tokens in a reply, in their usual spelling, wherever and however the server wrote them. */
 export function grantedBy({ status, error, body }: Reply): TokenReply | undefined {
-  const token = body.access_token ?? (status < 300 && !error ? body.token : undefined);
-  return typeof token === "string" && token.trim() !== "" ? { ...body, access_token: token } : undefined;
+  const fields = fieldsOf(body, ["accessToken", "refreshToken"]);
+  const token = (name: string) => tokenIn(fields, name, newCursor());
+  // A refusal may quote the token that it was sent.
+  const access_token = token("access_token") ?? (status < 300 && !error ? token("token") : undefined);
+  if (!access_token) return undefined;
+  const named = defined({ refresh_token: token("refresh_token"), id_token: token("id_token") });
+  return { ...otherValues(fields, []), ...body, ...named, access_token };
 }
 
 export function describeFailure({ status, error }: Reply): string {

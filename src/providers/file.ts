@@ -50,7 +50,10 @@ export function fieldsOf(json: JsonObject, kinds: readonly KeyKind[]): Field[] {
 
 /** The token called `name`, in any spelling. Two different ones are reported, since either may be the stale one. */
 export function tokenIn(fields: readonly Field[], name: string, at: Cursor): string | undefined {
-  const ofKind = fields.filter(({ key }) => kindOf(key) === kindOf(name));
+  // Several unrelated tokens are of the kind "token", so that one matches by its name alone.
+  const ofKind = fields.filter(({ key, value }) =>
+    name === "token" ? key === name && typeof value === "string" : kindOf(key) === kindOf(name),
+  );
   const named = ofKind.filter(({ key }) => keyName(key) === keyName(name));
   let found: { path: string; token: string } | undefined;
   for (const { path, value } of named.length > 0

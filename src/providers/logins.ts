@@ -25,10 +25,7 @@ export async function newPkce(): Promise<{ verifier: string; challenge: Record<s
  * `interval_ms`, so that a plugin that was restarted can carry on.
  */
 export function pacedPolls<S extends object>(
-  ask: (
-    request: PollLoginRequest,
-    host: HostContext,
-  ) => Promise<PollLoginResult<S>> | PollLoginResult<S> | undefined,
+  ask: (request: PollLoginRequest, host: HostContext) => Promise<PollLoginResult<S> | undefined>,
 ): (request: PollLoginRequest, host: HostContext) => Promise<PollLoginResult<S>> {
   const pacers = new Pacers<PollLoginResult<S>>();
 
@@ -38,7 +35,7 @@ export function pacedPolls<S extends object>(
     const result = await ask(request, host);
     if (result?.status !== "pending") return result ?? { status: "pending" };
     const intervalMs = result.intervalMs ?? (Number(interval_ms) || 0);
-    return { ...result, intervalMs, metadata: { interval_ms: intervalMs } };
+    return { ...result, intervalMs, metadata: { ...result.metadata, interval_ms: intervalMs } };
   }
 
   return (request, host) =>

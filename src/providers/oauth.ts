@@ -12,6 +12,7 @@ import {
   type Fields,
   grantedBy,
   mayPass,
+  meansDeadGrant,
   post,
   type Reply,
   secondsIn,
@@ -45,8 +46,6 @@ export type OAuthLoginProvider<X = unknown> = AuthProviderWith<
   "refresh" | "authorize" | "startLogin" | "pollLogin"
 >;
 
-const DEAD_GRANT =
-  /^(?:invalid_grant|token_expired|app_session_expired|account_deactivated|(?:bad|invalid|expired|revoked)_refresh_token|refresh_token_(?:reused|expired|revoked|invalid(?:ated)?|not_found))$/;
 /** What `slow_down` adds to the interval (RFC 8628, section 3.5). */
 const SLOW_DOWN_MS = 5000;
 const MAX_INTERVAL_MS = 30_000;
@@ -69,7 +68,7 @@ async function refresh(options: ClientOptions, storage: OAuthStorage, host: Host
     : post(options, options.tokenUrl, grant, step, host));
   const tokens = grantedBy(reply);
   if (tokens) return readReply(options, tokens, step, host);
-  const isDead = DEAD_GRANT.test(reply.error ?? "") || options.isRevoked?.(reply);
+  const isDead = meansDeadGrant(reply.error) || options.isRevoked?.(reply);
   throw isDead ? authError("revoked", describeFailure(reply)) : transientFailure(reply);
 }
 

@@ -51,8 +51,9 @@ export function readCredential(
 ): AuthData<OAuthStorage> {
   const storage = checked("invalid-credential", "credential file", (at) => {
     const fields = fieldsOf(json, ["accessToken", "refreshToken"]);
-    const access_token = tokenIn(fields, "access_token", at) ?? "";
     const refresh_token = tokenIn(fields, "refresh_token", at);
+    const access_token =
+      tokenIn(fields, "access_token", at) ?? (refresh_token && tokenIn(fields, "token", at)) ?? "";
     if (!access_token && !refresh_token && !options.tokenRequest)
       report(at, "access_token", "missing-field", "is missing, and so is refresh_token");
     checkUnmasked({ access_token }, at);
@@ -119,9 +120,11 @@ export async function readReply(
     claims: claimsIn(tokens.id_token),
   };
   const added = await fromHook("afterTokens", host, () => options.afterTokens?.(context, host));
-  const { account, label } =
+  const identity =
     step.step === "login" ? await fromHook("identify", host, () => options.identify?.(tokens, host)) : {};
-  const names = account ? { account: String(account).trim(), label } : {};
+  const { account, label } = identity.account ? identity : added;
+  // A user id may be a number.
+  const names = account ? defined({ account: String(account).trim(), label }) : {};
   const storage = defined({ ...received, ...added, ...names }) as OAuthStorage;
   return { storage, ...timesOf(options, { ...step.storage, ...storage }, now) };
 }

@@ -15,8 +15,10 @@ export function checkExpiry(
     trial.report(method, "expired", "gives an expiresAt in the past; a Date takes milliseconds");
     return;
   }
+  // A ttl of over 11 days is more likely in milliseconds.
+  const ttl = Number(reply.ttl);
   const stated = expiryOfReply(
-    { expires_in: reply.ttl, ...reply, access_token: String(reply.access_token) },
+    { expires_in: ttl >= 1e6 ? ttl / 1000 : ttl, ...reply, access_token: String(reply.access_token) },
     now,
   );
   if (stated === undefined) return;
@@ -26,9 +28,9 @@ export function checkExpiry(
     return;
   }
   // A plugin may stop early, to be safe. It may not go on for longer, or take seconds for milliseconds.
-  const lifetime = Math.round((given - now) / 1000);
+  const lifetime = Math.round((Math.max(given, nextRefreshAfter ?? given) - now) / 1000);
   const statedLifetime = Math.round((stated - now) / 1000);
-  if (lifetime > statedLifetime + 5 || lifetime < statedLifetime / 100)
+  if (lifetime > statedLifetime + 5 || (lifetime >= 0 && lifetime <= statedLifetime / 500))
     trial.report(
       method,
       "wrong-expiry",

@@ -1,12 +1,24 @@
 import type { Issue } from "../core/error.js";
+import { refreshTokenOf, stringsIn, tokensIn } from "../credential/grant.js";
+import { kindOf } from "../credential/keys.js";
 import { callAuthorize } from "../invoke/methods.js";
-import type { AuthProvider } from "../plugin/auth-types.js";
+import type { AuthProvider, RefreshRequest } from "../plugin/auth-types.js";
 import { checkKept, parsing } from "./check-file.js";
 import { checkLogin } from "./check-login.js";
 import { checkRefresh } from "./check-refresh.js";
 import { type AuthScenario, Trial } from "./trial.js";
 
 const FOREIGN_FILES = [{}, { unrelated: true }, { type: "some-other-provider", unrelated: true }];
+
+async function checkAuthorize(trial: Trial, credential: RefreshRequest): Promise<void> {
+  const outcome = await trial.mustWork("authorize", async () => callAuthorize(trial.auth, credential));
+  const words = Object.values(outcome?.value.headers ?? {}).flatMap((value) => value.split(/[ =;]/));
+  const refreshToken = refreshTokenOf(credential.storage);
+  const isGrant = (word: string) =>
+    word === refreshToken && !tokensIn(credential.storage, "accessToken").includes(word);
+  if (words.includes("undefined")) trial.report("authorize", "wrong-header", 'sends the text "undefined"');
+  if (words.some(isGrant)) trial.report("authorize", "wrong-header", "sends the refresh token");
+}
 
 /**
  * Puts a provider through a credential's life, and lists what it gets wrong, such as claiming others' files,
@@ -32,7 +44,8 @@ export async function checkAuthProvider(
   const parsed = await trial.mustWork("parse", parsing(trial, scenario.file));
   const [record] = parsed?.value ?? [];
   if (parsed && !record) trial.report("parse", "failed", "does not claim the scenario's file");
-  for (const foreign of FOREIGN_FILES) {
+  const ofAnotherType = scenario.file.type ? [{ ...scenario.file, type: "some-other-provider" }] : [];
+  for (const foreign of [...FOREIGN_FILES, ...ofAnotherType]) {
     const outcome = await trial.call("parse", parsing(trial, foreign));
     if ("error" in outcome || outcome.value)
       trial.report(
@@ -47,8 +60,14 @@ export async function checkAuthProvider(
     const request = { id: "check.json", provider: trial.provider, storage, metadata, attributes };
     checkKept(trial, "parse", scenario.file, storage);
     const refreshed = auth.refresh ? await checkRefresh(trial, record, request) : undefined;
-    if (auth.authorize)
-      await trial.mustWork("authorize", async () => callAuthorize(auth, { ...request, ...refreshed }));
+    const statesExpiry = stringsIn(scenario.file, (key) => kindOf(key) === "expiry").length > 0;
+    if (auth.refresh && statesExpiry && !record.expiresAt && !record.nextRefreshAfter)
+      trial.report(
+        "parse",
+        "no-expiry",
+        "gives no expiresAt, though the file states one, so it is never refreshed",
+      );
+    if (auth.authorize) await checkAuthorize(trial, { ...request, ...refreshed });
   }
   if (scenario.login) await checkLogin(trial, scenario.login);
   return trial.finish();

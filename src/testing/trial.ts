@@ -3,7 +3,7 @@ import { withDeadline } from "../core/deadline.js";
 import { type Issue, isPluginKitError } from "../core/error.js";
 import type { JsonObject } from "../core/json.js";
 import type { Caller } from "../invoke/guard.js";
-import type { AuthProvider, LoginCallback } from "../plugin/auth-types.js";
+import type { AuthProvider, LoginCallback, Metadata } from "../plugin/auth-types.js";
 import { providerId } from "../plugin/define.js";
 import { scrubbed, scrubValue } from "../redaction/scrub.js";
 import { eachString, isAccountName, isErrorCode, isTokenLike } from "../redaction/secrets.js";
@@ -13,7 +13,7 @@ import { type FakeHostOptions, fakeHost } from "./fake-host.js";
 /** What a provider is tested with. Make its tokens up: they are searched for, so give each six characters or more. */
 export interface AuthScenario {
   /** A valid credential file. */
-  readonly file: JsonObject;
+  readonly file: Metadata;
   /** Stands in for an upstream that accepts the file's refresh, and the login. Needed for a provider with `refresh`. */
   readonly fetch?: FakeHostOptions["fetch"];
   /** The upstream's answer to a dead grant, if that is neither OAuth's `invalid_grant` nor a 401, 403 or 410. */
@@ -30,6 +30,8 @@ export interface AuthScenario {
 
 /** One request of the plugin's, and its reply. */
 export interface Exchange {
+  readonly url: string;
+  /** The body that was sent. */
   readonly request: string;
   readonly status: number;
   readonly text: string;
@@ -178,7 +180,7 @@ export class Trial {
     if (!response) throw new Error("The scenario has no fetch");
     const text = await response.clone().text();
     const json = jsonIn(text);
-    exchanges.push({ request: sent, status: response.status, text, json });
+    exchanges.push({ url: request.url, request: sent, status: response.status, text, json });
     if (response.ok && !json.error) this.noteSecrets(json);
     return response;
   }

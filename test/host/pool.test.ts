@@ -2,7 +2,7 @@ import { authError } from "provider-plugin-kit";
 import { apiKeyProvider } from "provider-plugin-kit/providers";
 import { describe, expect, test, vi } from "vitest";
 import { thrown } from "../support/entries.js";
-import { acmeFile, fail, HOUR, PLUGINS, rotatingUpstream, setUp } from "../support/hosts.js";
+import { acmeFile, fail, HOUR, PLUGINS, rotatingUpstream, setUp, useFakeTime } from "../support/hosts.js";
 import { gate } from "../support/plugins.js";
 
 const API = "https://api.acme.test/v1";
@@ -88,6 +88,15 @@ describe("choosing", () => {
     expect(await served(4)).toBe("bcbc");
     upstream.hold.open();
     await vi.waitUntil(async () => (await served(1)) === "a");
+  });
+
+  test("a request waits once, however many refreshes are slow", async () => {
+    const expired = { expires: Date.UTC(2029, 0) };
+    const { upstream, served } = await withPool({ files: { a: expired, b: expired }, ...useFakeTime() });
+    upstream.hold = gate();
+    const serving = served(1);
+    await vi.advanceTimersByTimeAsync(1000);
+    expect(await serving).toBe("c");
   });
 
   test("the same options give the same pool, and a plugin without authorize gives none", async () => {
@@ -220,6 +229,15 @@ describe("a 401", () => {
     },
   );
 
+  test("for a token that another caller has replaced meanwhile does not use up the retry", async () => {
+    const { host, api, served } = await withPool();
+    api.answer = async ({ token }) => {
+      if (token === "at-101") await host.refresh("a.json");
+      return token === "at-102" ? new Response("a") : reply(401);
+    };
+    expect(await served(1)).toBe("a");
+  });
+
   test("from every token ends in the last reply, and in a backoff of refreshes", async () => {
     const { api, upstream, chat } = await withPool();
     api.answer = () => reply(401);
@@ -320,12 +338,14 @@ test.each([400, 403, 404, 500, 503, 307])("a %i is passed on, and not sent again
   expect(api.requests).toHaveLength(1);
 });
 
-test("a network error is passed on, and not sent again", async () => {
-  const { api, chat } = await withPool();
+test("a network error is passed on, and not sent again, and the next request tries another account", async () => {
+  const { api, chat, served } = await withPool({ pool: { strategy: "fill-first" } });
   const error = new TypeError("fetch failed");
   api.answer = fail(error);
   await expect(chat()).rejects.toBe(error);
   expect(api.requests).toHaveLength(1);
+  api.answer = () => undefined;
+  expect(await served(1)).toBe("b");
 });
 
 describe("when nobody is left", () => {

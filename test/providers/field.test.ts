@@ -32,6 +32,7 @@ describe("a refresh", () => {
     [{ error: { code: "app_session_expired" } }],
     [{ detail: { code: "account_deactivated" } }],
     [{ code: "TOKEN_EXPIRED" }],
+    [{ error: "unauthorized", code: "account_deactivated" }],
     [{ error: "plan_ended" }],
     [{ errno: 40029 }],
   ])("that gets %j is revoked", async (body) => {
@@ -39,6 +40,16 @@ describe("a refresh", () => {
     const { host, eventTypes } = await answering(Response.json(body, { status: 401 }), { isRevoked });
     await expect(host.refresh("a.json")).rejects.toMatchObject({ code: "revoked" });
     expect(eventTypes()).toEqual(["revoked"]);
+  });
+
+  test.each([
+    [{ accessToken: "b", refreshToken: "new", expiresIn: 900 }],
+    [{ token: "b", refreshToken: "new", expires_in: 900 }],
+    [{ code: 0, data: { access_token: "b", refresh_token: "new", expires_in: 900 } }],
+  ])("whose reply is %j stores both tokens", async (reply) => {
+    const { host } = await answering(reply);
+    const storage = { access_token: "b", refresh_token: "new" };
+    expect(await host.refresh("a.json")).toMatchObject({ storage, expiresAt: new Date(NOW + 900_000) });
   });
 
   const inFifteen = NOW / 1000 + 900;
@@ -107,6 +118,7 @@ describe("a login", () => {
   test.each([
     ["a URL", (state) => [new URL(`http://localhost/cb?code=4%2Fa%2Bb%3D&state=${state}`)]],
     ["a URL copied from a page", (state) => [` <localhost/cb?code=4%2Fa%2Bb%3D&amp;state=${state}>\r\n`]],
+    ["a URL with a route in its fragment", (state) => [`/#/cb?code=4%2Fa%2Bb%3D&state=${state}`]],
     ["a query", (state) => [`state=${state}&code=4/a%2Bb=`]],
     ["code#state", (state) => [`"4/a+b=#${state}"`]],
     ["a bare code", (state) => ["4/a+b=\n", { state }]],
@@ -130,6 +142,28 @@ describe("a login", () => {
     expect(transport).toHaveBeenCalledOnce();
   });
 
+  test("gives up on a code after a few tries, if the address answers with a web page", async () => {
+    const { host, clock, transport, start } = await answering(new Response("<html>"));
+    const state = await start();
+    await host.submitCallback("c", { state });
+    while ((await host.pollLogin(state)).status === "pending") clock.advance(1000);
+    expect((await host.pollLogin(state)).message).toMatch(/6 tries.*HTTP 200/);
+    expect(transport).toHaveBeenCalledTimes(6);
+  });
+
+  test("finds the file that another program wrote for its account, and keeps the operator's settings", async () => {
+    const afterTokens = () => ({ account: 42, email: "a@acme.test", account_id: "42" });
+    const files = { "theirs.json": acmeFile({ email: "a@acme.test", account_id: "42", prefix: "team" }) };
+    const { host, start } = await answering({ access_token: "new" }, { afterTokens }, files);
+    await host.completeLogin("c", { state: await start() });
+    expect(host.list()).toHaveLength(1);
+    expect(await host.get("theirs.json")).toMatchObject({
+      account: "42",
+      prefix: "team",
+      storage: { access_token: "new" },
+    });
+  });
+
   test("is not ended by a wrong paste", async () => {
     const { host, start } = await answering({ access_token: "a" });
     const state = await start();
@@ -137,6 +171,8 @@ describe("a login", () => {
       ["https://acme.test/auth", "paste the whole address"],
       [`https://acme.test/auth?state=${state}`, "paste the whole address"],
       ["", "paste the whole address"],
+      ["127.0.0.1:3000/callback", "paste the whole address"],
+      [state, "paste the whole address"],
       ["c#other", "another login"],
     ]) {
       await expect(host.completeLogin(text, { state })).rejects.toThrow(message);
@@ -151,6 +187,11 @@ describe("a file", () => {
   const shapes = {
     "in camelCase": (n, ms) => ({ accessToken: `at-${n}`, refreshToken: `rt-${n}`, expiresAt: ms }),
     "with short names": (n, ms) => ({ access: `at-${n}`, refresh: `rt-${n}`, expires: String(ms / 1000) }),
+    "called token": (n, ms) => ({
+      token: `at-${n}`,
+      refresh_token: `rt-${n}`,
+      expiry: new Date(ms).toISOString(),
+    }),
     nested: (n, ms) => ({
       oauth: { "Access-Token": `at-${n}`, refreshToken: `rt-${n}`, expires_at: ms / 1000, plan: "pro" },
     }),
@@ -230,6 +271,9 @@ describe("apiKeyProvider", () => {
   test("takes a base URL for all accounts, or for each", () => {
     expect(authorize({ baseUrl: "https://all.test" }).baseUrl).toBe("https://all.test");
     expect(authorize({ baseUrl: ({ base_url }) => base_url }, { base_url: "https://own.test" }).baseUrl).toBe(
+      "https://own.test",
+    );
+    expect(authorize({ baseUrl: "https://all.test" }, { base_url: "https://own.test" }).baseUrl).toBe(
       "https://own.test",
     );
     expect(thrown(() => authorize({ baseUrl: "own.test" })).message).toContain("baseUrl");

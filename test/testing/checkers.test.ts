@@ -60,6 +60,33 @@ describe("checkAuthProvider", () => {
     },
   });
 
+  /** A login that takes any reply for tokens. */
+  const trustingLogin = (more) => ({
+    async pollLogin(_, host) {
+      const storage = await (
+        await host.fetch(oauth.tokenUrl, { method: "POST", body: "grant_type=x", redirect: "manual" })
+      ).json();
+      return { status: "success", auth: { storage, ...more(storage, host.now()) } };
+    },
+  });
+
+  test.each([
+    [
+      "stops 15 minutes early",
+      afterRefresh(({ storage, expiresAt }) => ({ storage, expiresAt: new Date(expiresAt - 900_000) })),
+    ],
+    ["signs its own tokens", { refresh: () => ({ storage: { access_token: crypto.randomUUID() } }) }],
+    [
+      "looks its endpoint up first",
+      {
+        refresh: async (request, host) =>
+          (await host.fetch("https://acme.test/device")).ok ? good.refresh(request, host) : fail("transient"),
+      },
+    ],
+  ])("passes a plugin that %s", async (_, unusual) => {
+    expect(await checkAuthProvider({ ...good, ...unusual }, scenario)).toEqual([]);
+  });
+
   test("passes the ready-made providers", async () => {
     expect(await checkAuthProvider(good, scenario)).toEqual([]);
     expect(
@@ -210,7 +237,7 @@ describe("checkAuthProvider", () => {
       naive(({ expires_in = 3600 }, now) => ({ expiresAt: new Date(now + expires_in * 60_000) })),
     ],
     ["refresh: wrong-expiry", naive((_, now) => ({ expiresAt: new Date(now + 3_600_000) }))],
-    ["refresh: wrong-expiry", naive((_, now) => ({ nextRefreshAfter: new Date(now + 3_000_000) }))],
+    ["refresh: wrong-expiry", naive((_, now) => ({ nextRefreshAfter: new Date(now + 3_300_000) }))],
     ["refresh: no-expiry", naive(() => ({}))],
     [
       "parse: wrong-expiry",
@@ -221,6 +248,30 @@ describe("checkAuthProvider", () => {
       "startLogin: wrong-interval",
       { startLogin: async (...call) => ({ ...(await good.startLogin(...call)), intervalMs: 5 }) },
     ],
+    ["refresh: false-revocation", onReply((reply) => reply.status === 504 && fail("revoked"))],
+    [
+      "refresh: reused-token",
+      { refresh: (...call) => good.refresh(...call).then(() => good.refresh(...call)) },
+    ],
+    [
+      "refresh: wrong-expiry",
+      afterRefresh((result) => ({ ...result, nextRefreshAfter: new Date(result.expiresAt * 2) })),
+    ],
+    [
+      "parse: claims-foreign-file",
+      { parse: ({ json }) => ({ handled: "access_token" in json, auth: { storage: json } }) },
+    ],
+    [
+      "authorize: wrong-header",
+      { authorize: ({ storage }) => ({ headers: { authorization: `Bearer ${storage.token}` } }) },
+    ],
+    [
+      "authorize: wrong-header",
+      { authorize: ({ storage }) => ({ headers: { "x-key": storage.refresh_token } }) },
+    ],
+    ["pollLogin: false-success", trustingLogin(() => ({}))],
+    ["pollLogin: wrong-expiry", trustingLogin((_, now) => ({ expiresAt: new Date(now + 3_600_000) }))],
+    ["pollLogin: leak", trustingLogin((storage) => ({ metadata: storage }))],
     ["pollLogin: failed", { pollLogin: () => ({ status: "pending" }) }],
   ])("finds %s", async (expected, fault) => {
     const real = fetch;

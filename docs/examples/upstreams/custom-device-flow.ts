@@ -22,7 +22,7 @@ export const provider = defineAuthProvider({
   async startLogin(_, host) {
     const reply = await post("/deviceauth/usercode", { client_id: client.clientId }, host);
     if (!reply.ok) throw authError("transient", `The server answered HTTP ${reply.status}`);
-    const { device_auth_id, user_code, interval } = await reply.json();
+    const { device_auth_id, user_code, interval } = Object(await reply.json());
     const intervalMs = (Number(interval) || 5) * 1000;
     const metadata = { device: { device_auth_id, user_code } };
     return { url: `${SERVER}/device`, state: crypto.randomUUID(), userCode: user_code, intervalMs, metadata };
@@ -32,7 +32,7 @@ export const provider = defineAuthProvider({
     const reply = await post("/deviceauth/token", Object(poll.metadata.device), host);
     if ([403, 404, 429].includes(reply.status) || reply.status >= 500) return { status: "pending" };
     if (!reply.ok) return { status: "error", message: `The server answered HTTP ${reply.status}` };
-    const { authorization_code: code, code_verifier } = await reply.json();
+    const { authorization_code: code, code_verifier } = Object(await reply.json());
     const redirect_uri = `${SERVER}/deviceauth/callback`;
     return redeem({ grant_type: "authorization_code", code, code_verifier, redirect_uri }, poll, host);
   },

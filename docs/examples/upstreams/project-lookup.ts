@@ -15,7 +15,7 @@ export const provider = authorizationCodeProvider({
     async function get(path: string) {
       const headers = { authorization: `Bearer ${storage.access_token}` };
       const reply = await host.fetch(`https://api.twin.example${path}`, { headers, redirect: "manual" });
-      return reply.ok ? reply.json() : {};
+      return Object(reply.ok && (await reply.json()));
     }
     const [{ email }, { project }] = await Promise.all([get("/userinfo"), get("/project")]);
     return { email, project_id: project, account: email };
