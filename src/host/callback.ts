@@ -31,7 +31,7 @@ export function readCallback(
 ): { state: string; callback: LoginCallback } {
   if (String(pasted).length > MAX_LENGTH) throw invalid(`The callback is over ${MAX_LENGTH} characters`);
   const text = String(pasted)
-    .replace(/\s/g, "")
+    .replace(/[\s\p{Cf}]/gu, "")
     .replace(/^["'`<“]{1,4}|["'`>”]{1,4}$/g, "");
   const parameters = parametersIn(text);
   const read = (name: string) => {

@@ -10,7 +10,7 @@ const MAX_MODEL_LENGTH = 200;
 
 /** Headers that may carry the caller's own key, or an SDK's placeholder for one. */
 const AUTH_HEADER =
-  /authorization|api.?key|(?:^|[-_])(?:auth|token|secret|cookie)$|(?<!idempotency|cache|routing|affinity)[-_]key$/;
+  /authorization|authentication|api.?key|^key$|(?:^|[-_])(?:auth|token|secret|cookie)$|(?<!idempotency|cache|routing|affinity)[-_]key$/;
 /** Headers that describe the connection on which the request came in. */
 const CONNECTION_HEADER =
   /^(?:host|connection|keep-alive|content-length|transfer-encoding|expect|upgrade|te)$/;

@@ -2,8 +2,9 @@ import { sha256, toHex } from "../core/bytes.js";
 import { PluginKitError } from "../core/error.js";
 import type { JsonObject } from "../core/json.js";
 import { defined } from "../core/json-values.js";
-import { readTime } from "../core/time.js";
+import { readTime, toDate } from "../core/time.js";
 import { safeFileName } from "../credential/file-names.js";
+import { refreshTokenOf } from "../credential/grant.js";
 import type { AuthData, PollLoginRequest, PollLoginResult } from "../plugin/auth-types.js";
 import { type AuthProviderWith, authError, providerId } from "../plugin/define.js";
 import type { HostContext } from "../plugin/host-context.js";
@@ -68,6 +69,14 @@ async function refresh(options: ClientOptions, storage: OAuthStorage, host: Host
     : post(options, options.tokenUrl, grant, step, host));
   const tokens = grantedBy(reply);
   if (tokens) return readReply(options, tokens, step, host);
+  const refresh_token = reply.status < 300 && !reply.error && refreshTokenOf(reply.body);
+  // The old refresh token may be spent, so a new one is kept even if it comes alone. The next refresh is soon.
+  if (refresh_token && refresh_token !== storage.refresh_token)
+    return {
+      storage: { refresh_token },
+      expiresAt: toDate(readTime(storage.expired)),
+      nextRefreshAfter: new Date(0),
+    };
   const isDead = meansDeadGrant(reply.error) || options.isRevoked?.(reply);
   throw isDead ? authError("revoked", describeFailure(reply)) : transientFailure(reply);
 }

@@ -159,6 +159,8 @@ test("authorize's headers replace the caller's, and no placeholder key goes upst
     "api-key",
     "x-goog-api-key",
     "x-acme-auth",
+    "authentication",
+    "key",
     "Ocp-Apim-Subscription-Key",
     "cookie",
   ];

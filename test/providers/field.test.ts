@@ -52,6 +52,15 @@ describe("a refresh", () => {
     expect(await host.refresh("a.json")).toMatchObject({ storage, expiresAt: new Date(NOW + 900_000) });
   });
 
+  test("whose reply has only a refresh token keeps it, and is soon due again", async () => {
+    const { host } = await answering({ refresh_token: "new" });
+    expect(await host.refresh("a.json")).toMatchObject({
+      storage: { access_token: "at-0", refresh_token: "new" },
+      expiresAt: new Date(NOW + HOUR),
+      nextRefreshAfter: new Date(NOW + 30_000),
+    });
+  });
+
   const inFifteen = NOW / 1000 + 900;
   test.each([
     [{ expired_in: 900 }],
