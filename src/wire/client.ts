@@ -5,7 +5,7 @@ import { type Facilities, guarded, publicConfig } from "../invoke/guard.js";
 import { definePlugin, type PluginMetadata, type ProviderPlugin, providerId } from "../plugin/define.js";
 import { type HostContext, loggerOf } from "../plugin/host-context.js";
 import { secretsOf } from "../redaction/sources.js";
-import { answerHttp, answerLog } from "./bridge.js";
+import { answerHttp, answerLog } from "./host-calls.js";
 import { type Ask, remoteAuth, remoteModels } from "./remote.js";
 import { type Call, invoke, serve } from "./rpc.js";
 

@@ -1,5 +1,15 @@
 import { fromBase64, toBase64, toText } from "../core/bytes.js";
-import { array, type Cursor, flag, type Key, mismatch, object, type Reader, report } from "../core/checks.js";
+import {
+  array,
+  type Cursor,
+  flag,
+  isGiven,
+  type Key,
+  mismatch,
+  object,
+  type Reader,
+  report,
+} from "../core/checks.js";
 import type { JsonObject } from "../core/json.js";
 import { toJson } from "../core/json-text.js";
 import { someLeaf } from "../core/json-values.js";
@@ -21,6 +31,7 @@ export interface Codec<T, W> {
 export type ValueOf<C> = C extends Codec<infer T, infer _> ? T : never;
 export type WireOf<C> = C extends Codec<infer _, infer W> ? W : never;
 
+/** A codec of a type that is checked in the same way in both directions. */
 const scalar = <T, W = T>(read: Reader<T>, zero: T, write: (value: T) => string): Codec<T, W> => ({
   read,
   zero: () => zero,
@@ -30,7 +41,7 @@ const scalar = <T, W = T>(read: Reader<T>, zero: T, write: (value: T) => string)
   },
 });
 
-// Go turns half a surrogate pair into U+FFFD.
+/** Half of a surrogate pair becomes U+FFFD, as it does in Go. */
 export const string = scalar<string>(
   (value, at, key) =>
     typeof value === "string" ? value.toWellFormed() : mismatch(value, at, key, "a string"),
@@ -40,14 +51,14 @@ export const string = scalar<string>(
 
 export const bool = scalar(flag, false, String);
 
+const isIntegerIn = (value: unknown, min: number, max: number): value is number =>
+  typeof value === "number" && Number.isInteger(value) && value >= min && value <= max;
+
 const integer = (min: number, max: number, expected: string) =>
   scalar<number>(
-    (value, at, key) =>
-      Number.isInteger(value) && (value as number) >= min && (value as number) <= max
-        ? (value as number)
-        : mismatch(value, at, key, expected),
+    (value, at, key) => (isIntegerIn(value, min, max) ? value : mismatch(value, at, key, expected)),
     0,
-    // The largest int64 is read as 2^63, which is one too many to write.
+    // JavaScript rounds the largest int64 up to 2^63, which Go would refuse.
     (value) => String(value === 2 ** 63 ? BigInt(value) - 1n : BigInt(value)),
   );
 
@@ -76,12 +87,11 @@ export const time: Codec<Date, string> = {
 export const bytes: Codec<string | Uint8Array, string> = {
   zero: () => "",
   read(value, at, key) {
-    if (Array.isArray(value) && value.every((byte) => byte === (byte & 255)))
+    // Go also accepts a list of byte values.
+    if (Array.isArray(value) && value.every((byte) => isIntegerIn(byte, 0, 255)))
       return toText(Uint8Array.from(value));
-    return (
-      (typeof value === "string" ? fromBase64(value) : undefined) ??
-      report(at, key, "invalid-base64", "is not padded standard base64")
-    );
+    const decoded = typeof value === "string" ? fromBase64(value) : undefined;
+    return decoded ?? report(at, key, "invalid-base64", "is not padded standard base64");
   },
   write: (value, at, key) =>
     typeof value === "string" || value instanceof Uint8Array
@@ -109,6 +119,7 @@ export const anyMap: Codec<JsonObject, JsonObject> = {
     try {
       return object(value, at, key) && JSON.stringify(value);
     } catch {
+      // This fails too, and reports why.
       return raw.write(value, at, key);
     }
   },
@@ -143,6 +154,12 @@ export const listOf = <T, W>(item: Codec<T, W>): Codec<readonly T[], (W | null)[
     (source, at) => `[${Array.from(source, (value, index) => item.write(value as T, at, index)).join()}]`,
   );
 
+/** Adds one member to the text between a JSON object's braces. Unlike `join`, it copies no large value. */
+function withMember(members: string, quotedName: string, value: string | undefined): string {
+  const separator = members === "" ? "" : ",";
+  return `${members}${separator}${quotedName}:${value}`;
+}
+
 export const mapOf = <T, W>(
   item: Codec<T, W>,
 ): Codec<Readonly<Record<string, T>>, Record<string, W | null>> =>
@@ -156,19 +173,26 @@ export const mapOf = <T, W>(
       return source as Record<string, T>;
     },
     (source, at) => {
-      let text = "";
+      let members = "";
       for (const key in source) {
-        if (source[key] !== undefined)
-          text += `${text && ","}${JSON.stringify(key)}:${item.write(source[key] as T, at, "*")}`;
+        if (source[key] === undefined) continue;
+        members = withMember(members, JSON.stringify(key), item.write(source[key] as T, at, "*"));
       }
-      return `{${text}}`;
+      return `{${members}}`;
     },
   );
 
 /** By our name for each field: Go's name, and its type. */
 type Fields = Record<string, readonly [string, Codec<unknown, unknown>]>;
 
-/** Go matches names without regard to case, and folds the long s. */
+interface Field {
+  readonly name: string;
+  readonly wire: string;
+  readonly quotedWire: string;
+  readonly codec: Codec<unknown, unknown>;
+}
+
+/** Go matches names in any letter case. By its rule, the letter "ſ" (U+017F) is a form of "s". */
 const fold = (name: string) => name.toLowerCase().replaceAll("ſ", "s");
 
 /** A Go struct. Every field is optional: a missing one and `null` are both read as absent. */
@@ -178,42 +202,38 @@ export function struct<const F extends Fields>(
   { -readonly [K in keyof F]?: ValueOf<F[K][1]> | undefined },
   { -readonly [K in keyof F as F[K][0]]?: WireOf<F[K][1]> | null }
 > {
-  const all = Object.entries(fields).map(([name, [wire, codec]], index) => ({
-    name,
-    wire,
-    codec,
-    bit: 1 << index,
-    label: `"${wire}":`,
-  }));
-  const byWire = new Map(
-    all.flatMap((field) => [[field.wire, field] as const, [fold(field.wire), field] as const]),
-  );
-  const byName = new Map(all.map((field) => [field.name, field]));
+  const byName = new Map<string, Field>();
+  const byWire = new Map<string, Field>();
+  for (const [name, [wire, codec]] of Object.entries(fields)) {
+    const field = { name, wire, quotedWire: JSON.stringify(wire), codec };
+    byName.set(name, field);
+    byWire.set(wire, field);
+    byWire.set(fold(wire), field);
+  }
   return nested(
     object,
     () => ({}),
     (source, at) => {
       const value: Record<string, unknown> = {};
-      let seen = 0;
+      const seen: Field[] = [];
       for (const key in source) {
         const field = byWire.get(key) ?? byWire.get(fold(key));
         if (!field) continue;
-        if (seen & field.bit)
-          report(at, field.wire, "duplicate-field", "is given twice, in different letter case");
-        seen |= field.bit;
+        if (!seen.includes(field)) seen.push(field);
+        else report(at, field.wire, "duplicate-field", "is given twice, in different letter case");
         const item = source[key] === null ? undefined : field.codec.read(source[key], at, field.wire);
         if (item !== undefined) value[field.name] = item;
       }
       return value;
     },
     (source, at) => {
-      let text = "";
+      let members = "";
       for (const name in source) {
         const item = source[name];
-        const field = item === undefined || item === null ? undefined : byName.get(name);
-        if (field) text += (text && ",") + field.label + field.codec.write(item, at, name);
+        const field = isGiven(item) && byName.get(name);
+        if (field) members = withMember(members, field.quotedWire, field.codec.write(item, at, name));
       }
-      return `{${text}}`;
+      return `{${members}}`;
     },
   );
 }

@@ -4,7 +4,7 @@ import { nonEmpty } from "../core/json-values.js";
 import { type Facilities, guarded } from "../invoke/guard.js";
 import { definePlugin, type ProviderPlugin } from "../plugin/define.js";
 import { secretsOf } from "../redaction/sources.js";
-import { sendThroughHost } from "./bridge.js";
+import { sendThroughHost } from "./host-calls.js";
 import { authService, type CallerFor, modelService } from "./plugin-service.js";
 import { OPTIONAL_METHODS } from "./remote.js";
 import { type Call, invoke, type Service, serve } from "./rpc.js";

@@ -11,9 +11,8 @@ import type { Message } from "./rpc.js";
 export function readStorage(data: string | Uint8Array | undefined, field: string): JsonObject {
   return checked("invalid-credential", "credential", (at) => {
     if (data instanceof Uint8Array) return report(at, field, "invalid-json", "is not UTF-8 text");
-    return data === undefined || (data.length < 64 && /^\s*(?:null\s*)?$/.test(data))
-      ? {}
-      : parseCredential(data, at, field);
+    const isEmpty = data === undefined || /^\s*(?:null\s*)?$/.test(data);
+    return isEmpty ? {} : parseCredential(data, at, field);
   });
 }
 

@@ -1,9 +1,9 @@
 import { checked, mismatch, quote, report } from "../core/checks.js";
 import { untilAborted } from "../core/deadline.js";
-import { isPluginKitError, PluginKitError } from "../core/error.js";
+import { PluginKitError } from "../core/error.js";
 import { parseShallowJson } from "../core/json-text.js";
 import { own } from "../core/json-values.js";
-import { failureCode } from "../core/network.js";
+import { asError, failureCode } from "../core/network.js";
 import { MAX_LINE } from "../redaction/scrub.js";
 import type { Codec, ValueOf, WireOf } from "./codec.js";
 import { MESSAGES, METHODS } from "./messages.js";
@@ -30,27 +30,50 @@ export type ResultOf<M extends Method> = Message<(typeof METHODS)[M][1]>;
 
 const MAX_PAYLOAD_LENGTH = 33_554_432;
 
-const codecOf = <T extends MessageType>(type: T) => MESSAGES[type] as unknown as Codec<Message<T>, unknown>;
+/** @throws `invalid-argument` for a name that is not a message type's. */
+function codecOf<T extends MessageType>(type: T): Codec<Message<T>, unknown> {
+  if (typeof type === "string" && Object.hasOwn(MESSAGES, type))
+    return MESSAGES[type] as unknown as Codec<Message<T>, unknown>;
+  const given = typeof type === "string" ? quote(type.slice(0, 40)) : "The first argument";
+  const known = Object.keys(MESSAGES).join(", ");
+  throw new PluginKitError("invalid-argument", `${given} is not a message type; use one of ${known}`);
+}
 
 /**
  * Reads a message as Go does: names in any letter case, and `null` as absent.
  *
- * @throws `invalid-message`, which names the field and never quotes the payload.
+ * @throws `invalid-message`, which names the field and never quotes the payload, or `invalid-argument` for
+ * an unknown type.
+ * @example
+ * ```ts
+ * import { decodeMessage } from "provider-plugin-kit/wire";
+ *
+ * const { fileName, json } = decodeMessage("AuthParseRequest", '{"FileName":"a.json","RawJSON":"e30="}');
+ * console.log(fileName, json); // a.json {}
+ * ```
  */
 export function decodeMessage<T extends MessageType>(type: T, payload: string): Message<T> {
+  const codec = codecOf(type);
   return checked("invalid-message", type, (at) => {
     if (typeof payload !== "string") return mismatch(payload, at, undefined, "JSON text");
     if (payload.charCodeAt(0) === 0xfeff)
       return report(at, undefined, "invalid-json", "starts with a byte-order mark");
     const value = parseShallowJson(payload, MAX_PAYLOAD_LENGTH, at);
-    return value === undefined ? undefined : codecOf(type).read(value ?? {}, at);
+    return value === undefined ? undefined : codec.read(value ?? {}, at);
   });
 }
 
 /**
  * Writes a message that Go accepts.
  *
- * @throws `invalid-message` for a field of the wrong type.
+ * @throws `invalid-message` for a field of the wrong type, or `invalid-argument` for an unknown type.
+ * @example
+ * ```ts
+ * import { encodeMessage } from "provider-plugin-kit/wire";
+ *
+ * console.log(encodeMessage("AuthParseRequest", { fileName: "a.json", json: "{}" }));
+ * // {"FileName":"a.json","RawJSON":"e30="}
+ * ```
  */
 export function encodeMessage<T extends MessageType>(type: T, message: Message<T>): string {
   return checked("invalid-message", type, (at) => codecOf(type).write(message, at));
@@ -64,14 +87,13 @@ export type Service = {
   ) => ResultOf<M> | Promise<ResultOf<M>>;
 };
 
-function failure(thrown: unknown): string {
-  const error = isPluginKitError(thrown)
-    ? thrown
-    : new PluginKitError("transient", `The call failed: ${failureCode(thrown)}`);
+/** The envelope for an error. Only our own error's message is passed on. */
+export function failure(thrown: unknown): string {
+  const error = asError(thrown);
   const { code, retryAfterMs } = error;
   if (code === "revoked")
     return encodeMessage("Envelope", { ok: false, error: { code, message: error.message, httpStatus: 401 } });
-  // Go's host takes these two phrases to mean that the grant is dead.
+  // Go's host takes "status 401" or "401 unauthorized" in any message to mean that the grant is dead.
   const message = error.message.slice(0, MAX_LINE).replace(/(?<=status )401|401(?= unauthorized)/gi, "(401)");
   return encodeMessage("Envelope", {
     ok: false,
@@ -90,15 +112,16 @@ export function serve(service: Service): Call {
           error: { code: "unknown_method", message: `unknown method: ${quote(String(method))}` },
         });
       }
-      const types = METHODS[method as Method];
-      const result = await handle(decodeMessage(types[0], payload), options?.signal);
-      return `{"ok":true,"result":${encodeMessage(types[1], result)}}`;
+      const [requestType, resultType] = METHODS[method as Method];
+      const result = await handle(decodeMessage(requestType, payload), options?.signal);
+      return `{"ok":true,"result":${encodeMessage(resultType, result)}}`;
     } catch (error) {
       return failure(error);
     }
   };
 }
 
+/** The codes that keep their meaning across the wire. Any other becomes `transient`. */
 const PASSED_ON = [
   "unsupported",
   "invalid-argument",
@@ -118,10 +141,8 @@ export async function invoke<M extends Method>(
   const payload = encodeMessage(requestType, request as never);
   let envelope: Message<"Envelope">;
   try {
-    envelope = decodeMessage(
-      "Envelope",
-      await untilAborted(Promise.resolve(call(method, payload, { signal })), signal),
-    );
+    const reply = await untilAborted(Promise.resolve(call(method, payload, { signal })), signal);
+    envelope = decodeMessage("Envelope", reply);
   } catch (error) {
     signal?.throwIfAborted();
     throw new PluginKitError("transient", `The transport failed during ${method}: ${failureCode(error)}`);

@@ -8,6 +8,7 @@ import {
   encodeMessage,
 } from "provider-plugin-kit/wire";
 import { expect, test } from "vitest";
+import { thrown } from "../support/entries.js";
 import { acmePlugin, base64, refreshRequest } from "../support/plugins.js";
 
 const METHODS = [
@@ -170,4 +171,9 @@ test.each([
   const reply = await createPluginHandler(acmePlugin())("auth.refresh", text);
   expect(reply).toContain(cause);
   expect(reply).not.toContain("secret");
+});
+
+test.each(["Nope", "constructor", undefined])("%s is refused as a message type", (type) => {
+  expect(thrown(() => decodeMessage(type, "{}")).code).toBe("invalid-argument");
+  expect(thrown(() => encodeMessage(type, {})).message).toContain("is not a message type");
 });

@@ -1,9 +1,11 @@
 import { toBinary, toBytes } from "../core/bytes.js";
 import { PluginKitError } from "../core/error.js";
-import { put } from "../core/json-values.js";
+import { own, put } from "../core/json-values.js";
 import { toResponse } from "../core/network.js";
 import type { HostContext, LogLevel } from "../plugin/host-context.js";
 import { type Call, invoke, type Message } from "./rpc.js";
+
+// The two calls that a plugin makes to its host, `host.http.do` and `host.log`, from both sides.
 
 type HeaderMap = Readonly<Record<string, readonly string[]>>;
 
@@ -21,10 +23,13 @@ function toHeaderMap(headers: Headers): HeaderMap {
 /** `Headers` holds only Latin-1, so other text goes in as the UTF-8 bytes that it was on the network. */
 const asBytes = (value: string) => (/[^\0-\xff]/.test(value) ? toBinary(value) : value);
 
-const fromHeaderMap = (map: HeaderMap = {}): [string, string][] =>
-  Object.entries(map).flatMap(([name, values]) =>
-    values.map((value): [string, string] => [name, asBytes(value)]),
-  );
+function fromHeaderMap(map: HeaderMap = {}): Headers {
+  const headers = new Headers();
+  for (const [name, values] of Object.entries(map)) {
+    for (const value of values) headers.append(name, asBytes(value));
+  }
+  return headers;
+}
 
 const bodyOf = async (message: Request | Response) => new Uint8Array(await message.arrayBuffer());
 
@@ -69,13 +74,18 @@ export async function answerHttp(
   return { status: response.status, headers: toHeaderMap(response.headers), body: await bodyOf(response) };
 }
 
-/** The host's side of `host.log`. */
+const LOG_LEVELS: Readonly<Record<string, LogLevel>> = {
+  info: "info",
+  warn: "warn",
+  warning: "warn",
+  error: "error",
+};
+
+/** The host's side of `host.log`. As in Go, a level that is not known means `debug`. */
 export function answerLog(
   { level = "", message, fields }: Message<"HostLogRequest">,
   host: HostContext,
 ): void {
-  const known = /^(?:info|warn(?=ing$|$)|error)/.exec(level.trim().toLowerCase())?.[0] as
-    | LogLevel
-    | undefined;
+  const known = own(LOG_LEVELS, level.trim().toLowerCase());
   host.log[known ?? "debug"](message?.trim() ? message : "plugin log", fields);
 }
