@@ -19,7 +19,7 @@ import { readTime } from "../core/time.js";
 import { type HostFields, isHostKey, readHostFields } from "./host-keys.js";
 
 /** The one key of a credential file that is this library's. */
-const RESERVED_KEY = "provider_plugin_kit";
+export const RESERVED_KEY = "provider_plugin_kit";
 
 /** What a login said of one record, and `parse` may not be able to say again. */
 export type LoginRecord = {
@@ -125,11 +125,15 @@ export function readDocument(source: string): Document {
   });
 }
 
+/** The value of the reserved key, or `undefined` if there is nothing to remember. */
+export function reservedValue(memory: Memory): JsonObject | undefined {
+  const remembers = Object.values(memory).some((value) => value !== undefined);
+  return remembers ? { version: 1, ...memory } : undefined;
+}
+
 /** The file's text. Large integers keep the digits that they had in `source`. */
 export function writeDocument({ json, memory }: Document, source: string | undefined): string {
-  const remembers = Object.values(memory).some((value) => value !== undefined);
-  const reserved = remembers ? { version: 1, ...memory } : undefined;
-  const written = `${stringifyExact({ ...json, [RESERVED_KEY]: reserved }, source, 2)}\n`;
+  const written = `${stringifyExact({ ...json, [RESERVED_KEY]: reservedValue(memory) }, source, 2)}\n`;
   if (written.length <= MAX_CREDENTIAL_LENGTH) return written;
   throw new PluginKitError(
     "invalid-credential",
