@@ -22,9 +22,11 @@ export interface PluginClient {
 }
 
 const SCHEMA_VERSION = 3;
-const TIMEOUT_MS = 30_000;
+export const TIMEOUT_MS = 30_000;
 /** A reply that is given up on may hold the only live token, so these wait longer than any host holds a lock. */
-const TOKEN_TIMEOUT_MS = 600_000;
+export const TOKEN_TIMEOUT_MS = 600_000;
+/** Two readings of one clock differ by less than this. */
+const CLOCK_JITTER_MS = 20;
 
 /** Stands in for a host during the calls that are made for no credential. */
 const noHost = (): HostContext => ({
@@ -40,6 +42,15 @@ const noHost = (): HostContext => ({
  * a refresh or a poll gets 10 minutes, and any other call 30 seconds.
  *
  * @throws `invalid-argument`
+ * @example
+ * ```ts
+ * import { createAuthHost, memoryStore } from "provider-plugin-kit/host";
+ * import { type Call, createPluginClient } from "provider-plugin-kit/wire";
+ *
+ * declare const callPlugin: Call;
+ * const plugin = await createPluginClient(callPlugin).register({ configYaml: "region: eu" });
+ * const host = createAuthHost({ plugins: [plugin], store: memoryStore() });
+ * ```
  */
 export function createPluginClient(
   call: Call,
@@ -57,7 +68,8 @@ export function createPluginClient(
     const context = {
       host: publicConfig(host.config),
       callbackId,
-      clockOffsetMs: Math.abs(offset) > 20 ? offset : undefined,
+      clockOffsetMs: Math.abs(offset) > CLOCK_JITTER_MS ? offset : undefined,
+      isKitHost: true,
     };
     let signal = host.signal;
     const facilities: Facilities = {
@@ -84,12 +96,9 @@ export function createPluginClient(
   ): Promise<ProviderPlugin> {
     const secrets = { ...secretsOf({}), texts: [configYaml] };
     const host = noHost();
-    const {
-      schemaVersion = 1,
-      metadata = {},
-      capabilities,
-      lacks = [],
-    } = await ask(method, { configYaml, schemaVersion: SCHEMA_VERSION }, host, secrets, (reply) => reply);
+    const request = { configYaml, schemaVersion: SCHEMA_VERSION };
+    const registration = await ask(method, request, host, secrets, (reply) => reply);
+    const { schemaVersion = 1, metadata = {}, capabilities, lacks = [] } = registration;
     if (schemaVersion > SCHEMA_VERSION) {
       throw new PluginKitError(
         "unsupported",
@@ -101,13 +110,12 @@ export function createPluginClient(
     const identifier = capabilities?.auth
       ? await ask("auth.identifier", {}, host, secrets, (reply) => providerId(reply.identifier ?? ""))
       : undefined;
-    // With no identifier, only the static list says whose models these are.
-    const owner =
-      capabilities?.models && identifier === undefined
-        ? await ask("model.static", { plugin: about }, host, secrets, (reply) => reply.provider).catch(
-            () => undefined,
-          )
-        : identifier;
+    let owner = identifier;
+    if (capabilities?.models && identifier === undefined) {
+      // With no identifier, only the static list says whose models these are.
+      const listing = ask("model.static", { plugin: about }, host, secrets, (reply) => reply.provider);
+      owner = await listing.catch(() => undefined);
+    }
     return definePlugin({
       metadata: about,
       ...(identifier !== undefined && { auth: remoteAuth(identifier, lacks, ask) }),
@@ -120,7 +128,7 @@ export function createPluginClient(
     reconfigure: (given) => register("plugin.reconfigure", given?.configYaml),
     async shutdown() {
       await ask("plugin.shutdown", {}, noHost(), secretsOf({}), () => {}).catch((error: PluginKitError) => {
-        // Plugins written for Go's host have never been sent it.
+        // Go's host never sends this method, so a plugin that was written for it may not know it.
         if (error.code !== "unsupported") throw error;
       });
     },
@@ -133,8 +141,8 @@ export function createPluginClient(
       },
       "host.log"(request) {
         // A line with no id can be scrubbed only when there is no doubt about whose secrets it may hold.
-        const [only] = !request.callbackId && calls.size === 1 ? calls.values() : [];
-        const lent = calls.get(request.callbackId) ?? only;
+        const isOfOnlyCall = !request.callbackId && calls.size === 1;
+        const lent = isOfOnlyCall ? calls.values().next().value : calls.get(request.callbackId);
         if (lent) answerLog(request, lent);
         return {};
       },

@@ -11,8 +11,6 @@ interface Extras {
   readonly userCode?: string | undefined;
   readonly intervalMs?: number | undefined;
   readonly callback?: LoginCallback | undefined;
-  /** Keys that are in `Metadata` only so that Go's host saves them. */
-  readonly added?: readonly string[] | undefined;
 }
 
 export function withExtras(metadata: JsonObject | undefined, extras: Extras): JsonObject | undefined {
@@ -24,11 +22,10 @@ export function withExtras(metadata: JsonObject | undefined, extras: Extras): Js
 export function splitExtras(all: JsonObject = {}): Extras & { metadata: JsonObject } {
   const extras = all[EXTRAS_KEY];
   if (!isObject(extras)) return { metadata: all };
-  const { account, userCode, intervalMs, callback, added }: Record<string, unknown> = extras;
+  const { account, userCode, intervalMs, callback }: Record<string, unknown> = extras;
   const text = (value: unknown) => (typeof value === "string" && value !== "" ? value : undefined);
-  const hidden = new Set([EXTRAS_KEY, ...(Array.isArray(added) ? added : [])]);
   return {
-    metadata: filterKeys(all, (key) => !hidden.has(key)),
+    metadata: filterKeys(all, (key) => key !== EXTRAS_KEY),
     account: text(account),
     userCode: text(userCode),
     intervalMs: typeof intervalMs === "number" ? intervalMs : undefined,

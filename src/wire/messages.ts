@@ -25,6 +25,8 @@ const context = {
   callbackId,
   // Ours: the host's clock less the system's, when the host was given a clock of its own.
   clockOffsetMs: ["clock_offset_ms", int64],
+  // Ours: the host is this library's client, so replies need nothing that only Go's host needs.
+  isKitHost: ["plugin_kit_host", bool],
 } as const;
 
 const pluginMetadata = struct({

@@ -1,8 +1,7 @@
-import { checked } from "../core/checks.js";
-import { filterKeys } from "../core/json-values.js";
-import { readHostFields } from "../credential/host-keys.js";
+import { asError } from "../core/network.js";
+import type { Document } from "../credential/document.js";
+import { snapshotOf } from "../credential/snapshot.js";
 import { changesAnything } from "../credential/update.js";
-import type { Caller } from "../invoke/guard.js";
 import {
   callModels,
   callParse,
@@ -13,99 +12,122 @@ import {
 } from "../invoke/methods.js";
 import { Pacers } from "../invoke/pacer.js";
 import type { Polled } from "../invoke/results.js";
-import type { AuthProvider, RefreshRequest } from "../plugin/auth-types.js";
+import type { AuthData, AuthProvider } from "../plugin/auth-types.js";
 import { modelOwner, type ProviderPlugin, providerId } from "../plugin/define.js";
 import type { ModelProvider } from "../plugin/models.js";
-import { EXTRAS_KEY, splitExtras, withExtras } from "./extras.js";
-import { readStorage } from "./records.js";
-import { loginReply, type Occasion, parseReply, updatedAuth, withFileNames } from "./replies.js";
+import { splitExtras, withExtras } from "./extras.js";
+import { type LoginFile, loginFiles, loginRecords, withUserCode } from "./go-logins.js";
+import { goRecords } from "./go-records.js";
+import type { Context, Occasion } from "./occasion.js";
+import { asRecords, documentIn, toWire } from "./records.js";
 import type { Message, Service } from "./rpc.js";
+import { credentialIn, updatedRecord } from "./updates.js";
 
-/** What every request says of its host. */
-type Context = Message<"StaticModelRequest">;
+/** Gives the occasion of a request. */
+export type OccasionFor = (request: Context, signal: AbortSignal | undefined) => Occasion;
 
-/** Gives the way to call the plugin for one request. */
-export type CallerFor = (request: Context, signal: AbortSignal | undefined) => Caller;
+/** Fits a login's files to those that the host already has. Only a plugin that can read the host's folder can. */
+export type PlaceLogin = (
+  files: readonly LoginFile[],
+  request: Context,
+  occasion: Occasion,
+) => Promise<readonly LoginFile[]>;
 
-const nowAt = ({ clockOffsetMs = 0 }: Context) => Date.now() + clockOffsetMs;
-
-function credentialIn(request: Message<"AuthRefreshRequest">, provider: string): RefreshRequest {
-  const { id = "", metadata = {}, attributes = {} } = request;
-  return { id, provider, storage: readStorage(request.storage, "StorageJSON"), metadata, attributes };
+/** What the plugin makes of a file, or `undefined` if it does not claim it. */
+export function parseFile(
+  { auth, provider, call }: Occasion,
+  { path = "", fileName = "" }: Pick<Message<"AuthParseRequest">, "path" | "fileName">,
+  { json, fields }: Document,
+): Promise<readonly AuthData[] | undefined> {
+  const shown = fields.type ? { ...json, type: fields.type } : json;
+  return callParse(call, auth as AuthProvider<object>, { provider, path, fileName, json: shown });
 }
 
-export function authService(auth: AuthProvider<object>, callerFor: CallerFor): Service {
+async function answerParse(
+  request: Message<"AuthParseRequest">,
+  occasion: Occasion,
+): Promise<Message<"AuthParseResponse">> {
+  const text = request.json as string;
+  const document = documentIn(request.json, "RawJSON");
+  const parsed = await parseFile(occasion, request, document);
+  if (!parsed) return { handled: false };
+  if (!occasion.isGoHost)
+    return { handled: true, ...asRecords(parsed.map((auth) => toWire(auth, occasion, text))) };
+  const claim = { provider: occasion.provider, hasRefresh: !!occasion.auth?.refresh, parsed };
+  const file = { name: request.fileName ?? "", snapshot: snapshotOf(document, claim, false), text };
+  return { handled: true, ...asRecords(goRecords(file, occasion)) };
+}
+
+/** A poll's result. A finished login also has its records as they are sent, so that a later poll gets the same. */
+type Answered = Polled & { readonly records?: readonly Message<"AuthData">[] };
+
+export function authService(
+  auth: AuthProvider<object>,
+  occasionFor: OccasionFor,
+  placeLogin: PlaceLogin = async (files) => files,
+): Service {
   const provider = providerId(auth.identifier);
-  const occasion = (request: Context): Occasion => ({
-    provider,
-    canRefresh: !!auth.refresh,
-    now: nowAt(request),
-  });
   // Go's host neither paces polls nor keeps them apart, and two at once could redeem one code twice.
-  const pacers = new Pacers<Polled>();
+  const pacers = new Pacers<Answered>();
+
+  async function recordsOfLogin(all: readonly AuthData[], request: Context, occasion: Occasion) {
+    if (!occasion.isGoHost) return all.map((record) => toWire(record, occasion));
+    const files = await placeLogin(loginFiles(all, provider), request, occasion);
+    return files.flatMap((file) => loginRecords(file, occasion));
+  }
 
   return {
     "auth.identifier": () => ({ identifier: provider }),
 
-    async "auth.parse"(request, signal) {
-      const { path = "", fileName = "" } = request;
-      const json = filterKeys(readStorage(request.json, "RawJSON"), (key) => key !== EXTRAS_KEY);
-      const fields = checked("invalid-credential", "credential", (at) => readHostFields(json, at));
-      const shown = fields.type ? { ...json, type: fields.type } : json;
-      const records = await callParse(callerFor(request, signal), auth, {
-        provider,
-        path,
-        fileName,
-        json: shown,
+    "auth.parse"(request, signal) {
+      const occasion = occasionFor(request, signal);
+      return answerParse(request, occasion).catch((error) => {
+        // Go's host drops the error, and lists the file as active.
+        if (occasion.isGoHost)
+          occasion.logError(request.fileName ?? "", `cannot be read: ${asError(error).message}`);
+        throw error;
       });
-      if (!records) return { handled: false };
-      return parseReply(
-        records,
-        { name: fileName, text: request.json as string, json, fields },
-        occasion(request),
-      );
     },
 
     async "auth.login.start"(request, signal) {
-      const given = {
-        provider,
-        redirectUrl: request.redirectUrl || undefined,
-        metadata: request.metadata ?? {},
-      };
-      const { userCode, intervalMs, ...started } = await callStartLogin(
-        callerFor(request, signal),
-        auth,
-        given,
-      );
+      const { call, isGoHost } = occasionFor(request, signal);
+      const { redirectUrl, metadata = {} } = request;
+      const given = { provider, redirectUrl: redirectUrl || undefined, metadata };
+      const { userCode, intervalMs, ...started } = await callStartLogin(call, auth, given);
       pacers.forget(started.state);
-      return { provider, ...started, metadata: withExtras(started.metadata, { userCode, intervalMs }) };
+      return {
+        provider,
+        ...started,
+        url: isGoHost ? withUserCode(started.url, userCode) : started.url,
+        metadata: withExtras(started.metadata, { userCode, intervalMs }),
+      };
     },
 
     async "auth.login.poll"(request, signal) {
       const { state = "" } = request;
       const { metadata, callback, intervalMs } = splitExtras(request.metadata);
-      const call = callerFor(request, signal);
-      const pacer = pacers.of(state, intervalMs, nowAt(request));
+      const occasion = occasionFor(request, signal);
+      const pacer = pacers.of(state, intervalMs, occasion.now());
       const result = await pacer.poll(
         { provider, state, metadata, callback },
-        () => nowAt(request),
+        occasion.now,
         async (paced) => {
-          const polled = await callPollLogin(call, auth, paced);
-          return polled.status === "success"
-            ? { ...polled, auth: withFileNames(polled.auth, provider) }
-            : polled;
+          const polled = await callPollLogin(occasion.call, auth, paced);
+          if (polled.status !== "success") return polled;
+          return { ...polled, records: await recordsOfLogin(polled.auth, request, occasion) };
         },
       );
-      if (result.status === "success") return loginReply(result.auth, occasion(request));
-      if (result.status === "error") return result;
+      if (result.status === "success") return { status: "success", ...asRecords(result.records ?? []) };
+      if (result.status === "error") return { status: "error", message: result.message };
       const extras = withExtras(result.metadata, { intervalMs: result.intervalMs });
       return { status: "pending", message: result.message, auth: extras && { metadata: extras } };
     },
 
     async "auth.refresh"(request, signal) {
+      const occasion = occasionFor(request, signal);
       const before = credentialIn(request, provider);
-      const update = await callRefresh(callerFor(request, signal), auth, before);
-      const updated = updatedAuth(request, before, update, nowAt(request));
+      const update = await callRefresh(occasion.call, auth, before);
+      const updated = updatedRecord(request, before, update, occasion, occasion.now());
       return { auth: updated, nextRefreshAfter: updated.nextRefreshAfter };
     },
   };
@@ -114,20 +136,21 @@ export function authService(auth: AuthProvider<object>, callerFor: CallerFor): S
 export function modelService(
   plugin: ProviderPlugin,
   models: ModelProvider<object>,
-  callerFor: CallerFor,
+  occasionFor: OccasionFor,
 ): Service {
   const provider = modelOwner(plugin);
   return {
     "model.static": async (request, signal) => ({
       provider,
-      models: await callStaticModels(callerFor(request, signal), models),
+      models: await callStaticModels(occasionFor(request, signal).call, models),
     }),
 
     async "model.for_auth"(request, signal) {
+      const occasion = occasionFor(request, signal);
       const before = credentialIn(request, provider);
-      const found = await callModels(callerFor(request, signal), models, before);
+      const found = await callModels(occasion.call, models, before);
       const authUpdate = changesAnything(found.update)
-        ? updatedAuth(request, before, found.update)
+        ? updatedRecord(request, before, found.update, occasion)
         : undefined;
       return { provider, models: found.models, authUpdate };
     },

@@ -1,10 +1,13 @@
 import { checked, report } from "../core/checks.js";
 import type { JsonObject } from "../core/json.js";
-import { parseCredential } from "../core/json-text.js";
+import { parseCredential, stringifyExact } from "../core/json-text.js";
 import { defined, filterKeys, nonEmpty } from "../core/json-values.js";
-import { readTime, toDate } from "../core/time.js";
+import { readTime, toDate, toIso } from "../core/time.js";
+import { type Document, documentOf, RESERVED_KEY, readDocument } from "../credential/document.js";
 import type { AuthData } from "../plugin/auth-types.js";
-import { splitExtras } from "./extras.js";
+import { withAuthorization } from "./attributes.js";
+import { EXTRAS_KEY, splitExtras, withExtras } from "./extras.js";
+import type { Occasion } from "./occasion.js";
 import type { Message } from "./rpc.js";
 
 /** Parses `StorageJSON` or `RawJSON`. Blank and `null` count as an empty object, as they do in Go. */
@@ -15,6 +18,29 @@ export function readStorage(data: string | Uint8Array | undefined, field: string
     return isEmpty ? {} : parseCredential(data, at, field);
   });
 }
+
+/** The credential file in `StorageJSON` or `RawJSON`. Extras that Go's host has saved in it are not its content. */
+export function documentIn(data: string | Uint8Array | undefined, field: string): Document {
+  const json = filterKeys(readStorage(data, field), (key) => key !== EXTRAS_KEY);
+  return json[RESERVED_KEY] === undefined ? documentOf(json, {}) : readDocument(JSON.stringify(json));
+}
+
+/** A record for this library's own client, which {@link fromWire} turns back into the same record. */
+export function toWire(auth: AuthData, occasion: Occasion, source?: string): Message<"AuthData"> {
+  const { storage, metadata = {}, attributes = {}, expiresAt, account, ...rest } = auth;
+  const expiry = expiresAt && { expired: toIso(expiresAt.getTime()) };
+  return {
+    ...rest,
+    provider: occasion.provider,
+    storage: stringifyExact(storage, source),
+    metadata: withExtras({ ...metadata, ...expiry }, { account }),
+    attributes: withAuthorization({ storage, metadata, attributes }, auth.fileName ?? "", occasion),
+  };
+}
+
+/** A reply has one record in `Auth`, and several in `Auths`. */
+export const asRecords = (all: readonly Message<"AuthData">[]) =>
+  all.length === 1 ? { auth: all[0] } : { auths: all };
 
 /** The keys of `Metadata` that stand for `expiresAt` and `nextRefreshAfter`. */
 export const isScheduleKey = (key: string): boolean =>

@@ -5,6 +5,7 @@ import type { PluginMetadata } from "../plugin/define.js";
 import type { HostContext } from "../plugin/host-context.js";
 import type { ModelInfo, ModelProvider } from "../plugin/models.js";
 import { type Secrets, secretsOf } from "../redaction/sources.js";
+import { authorizationIn } from "./attributes.js";
 import { splitExtras, withExtras } from "./extras.js";
 import { fromWire, isScheduleKey, recordsFromWire } from "./records.js";
 import type { Message, Method, RequestOf, ResultOf } from "./rpc.js";
@@ -19,7 +20,7 @@ export type Ask = <M extends Method, T>(
 ) => Promise<T>;
 
 function credentialMessage({ id, provider, storage, metadata, attributes }: RefreshRequest<object>) {
-  // The schedule stays behind, so that any that comes back is new.
+  // The schedule's keys are not sent, so any in the reply were set by this refresh.
   const sent = filterKeys(metadata, (key) => !isScheduleKey(key));
   return { id, provider, storage: JSON.stringify(storage), metadata: sent, attributes };
 }
@@ -27,7 +28,7 @@ function credentialMessage({ id, provider, storage, metadata, attributes }: Refr
 const credentialSecrets = ({ storage, metadata, attributes }: RefreshRequest<object>) =>
   secretsOf(storage, metadata, attributes);
 
-export const OPTIONAL_METHODS = ["startLogin", "pollLogin", "refresh"] as const;
+export const OPTIONAL_METHODS = ["startLogin", "pollLogin", "refresh", "authorize"] as const;
 
 export function remoteAuth(identifier: string, lacks: readonly string[], ask: Ask): AuthProvider<object> {
   const auth: AuthProvider<object> = {
@@ -80,12 +81,14 @@ export function remoteAuth(identifier: string, lacks: readonly string[], ask: As
         const { storage, metadata, expiresAt, nextRefreshAfter } = fromWire(wire, host.now());
         return defined({ storage, metadata, expiresAt, nextRefreshAfter });
       }),
+
+    authorize: ({ attributes }) => authorizationIn(attributes),
   };
   for (const name of OPTIONAL_METHODS) if (lacks.includes(name)) delete auth[name];
   return auth;
 }
 
-/** Go writes an empty value for whatever it does not know. */
+/** The models in a reply, without the empty values that Go writes for what it does not know. */
 const modelsOf = ({ models = [] }: Message<"ModelResponse">) =>
   models
     .filter(({ id }) => id?.trim())

@@ -26,9 +26,18 @@ const refresh = ({ storage }) => ({
   storage: { access_token: `${storage.access_token.slice(0, -1)}B` },
   nextRefreshAfter: later,
 });
-const handle = createPluginHandler({
-  metadata: { name: "acme", version: "1", author: "acme", repository: "https://acme.test" },
-  auth: { identifier: "acme", parse: ({ json }) => ({ handled: true, auth: { storage: json } }), refresh },
+const parse = ({ json }) => ({ handled: true, auth: { storage: json } });
+const handlerOf = (methods) =>
+  createPluginHandler({
+    metadata: { name: "acme", version: "1", author: "acme", repository: "https://acme.test" },
+    auth: { identifier: "acme", parse, refresh, ...methods },
+  });
+const handle = handlerOf({});
+const handleWithAuthorize = handlerOf({
+  authorize: ({ storage }) => ({
+    headers: { authorization: `Bearer ${storage.access_token}` },
+    baseUrl: "https://acme.test/v1",
+  }),
 });
 
 /** The same work with no checks, no scrubbing and no care for Go's merging. */
@@ -64,6 +73,14 @@ export default async function* () {
       target,
     });
   }
+
+  yield compare({
+    path: "`auth.refresh` and `authorize`, handler",
+    input: "a 2 KB credential",
+    against: "the refresh unchecked",
+    ours: async () => written(await handleWithAuthorize("auth.refresh", typical)),
+    baseline: async () => written(await unchecked(typical)),
+  });
 
   const file = JSON.stringify({ FileName: "acme.json", RawJSON: JSON.parse(typical).StorageJSON });
   yield compare({

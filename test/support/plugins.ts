@@ -47,6 +47,27 @@ export const asGoHost = (plugin, options = {}) => {
   return async (method, request = {}) => JSON.parse(await handle(method, JSON.stringify(request)));
 };
 
+function sortedKeys(value) {
+  if (Array.isArray(value)) return value.map(sortedKeys);
+  if (typeof value !== "object" || value === null) return value;
+  const keys = Object.keys(value).sort();
+  return Object.fromEntries(keys.map((key) => [key, sortedKeys(value[key])]));
+}
+
+/** The file that Go's host writes for a record: the storage, with the metadata laid over it. */
+export const goFile = ({ StorageJSON, Metadata, Provider, Disabled = false }) =>
+  sortedKeys({ ...unbase64(StorageJSON), ...Metadata, type: Provider, disabled: Disabled });
+
+/** What Go's host sends to refresh a record, or to ask for its models. */
+export const goRequest = (record, path = undefined) => ({
+  AuthID: record.ID ?? record.FileName,
+  AuthProvider: record.Provider,
+  StorageJSON: base64(goFile(record)),
+  Metadata: record.Metadata,
+  Attributes: { ...record.Attributes, path },
+  host_callback_id: "7",
+});
+
 export const refreshRequest = (storage = {}, rest = {}) => ({
   id: "a.json",
   provider: "acme",

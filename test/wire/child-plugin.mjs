@@ -2,7 +2,11 @@
 import { createPluginHandler } from "provider-plugin-kit/wire";
 import { lineTransport } from "../../docs/examples/stdio-transport.mjs";
 
-async function refresh({ storage: { url, method, bytes, redirect } }, host) {
+async function refresh({ storage: { url, method, bytes, redirect, print } }, host) {
+  if (print) {
+    process.stdout.write(print);
+    return { metadata: { printed: print } };
+  }
   const headers = [
     ["x-many", "a"],
     ["x-many", "b"],

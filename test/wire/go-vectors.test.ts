@@ -71,9 +71,9 @@ describe.skipIf(!hasShared)("agreement with Go (needs ../shared)", () => {
 
   test("the client gives each envelope the verdict of Go's host", async () => {
     const registration = sessions[0].calls[0].response;
-    for (const { name, wire, host } of vectors.filter(
-      (vector) => vector.type === "Envelope" && vector.host,
-    )) {
+    const envelopes = vectors.filter((vector) => vector.type === "Envelope" && vector.host);
+    expect(envelopes.length).toBeGreaterThan(10);
+    for (const { name, wire, host } of envelopes) {
       const answers = {
         "plugin.register": registration,
         "auth.identifier": '{"ok":true,"result":{"identifier":"a"}}',
@@ -114,7 +114,7 @@ describe.skipIf(!hasShared)("agreement with Go (needs ../shared)", () => {
         // These plugins store whatever they were sent, and "not json" is no credential.
         if (request === "not json" && result.Auth.StorageJSON === btoa(request))
           await expect(ours).rejects.toThrow("StorageJSON");
-        else if (!result) expect(ours).toBeUndefined();
+        else if (!result) expect(method.startsWith("model.") && plugin.models).toBeUndefined();
         else if (result.Models)
           expect(JSON.stringify(await ours)).toContain(
             `{"id":"${result.Models[0].ID}","object":"model","ownedBy"`,
@@ -136,7 +136,9 @@ describe.skipIf(!hasShared)("agreement with Go (needs ../shared)", () => {
   });
 
   test("a plugin with neither capability is refused, and its callbacks get envelopes", async () => {
-    for (const { calls } of sessions.filter(({ plugin }) => plugin.startsWith("host-callback"))) {
+    const callers = sessions.filter(({ plugin }) => plugin.startsWith("host-callback"));
+    expect(callers).not.toEqual([]);
+    for (const { calls } of callers) {
       const client = createPluginClient(async () => calls[0].response);
       await expect(client.register()).rejects.toThrow("needs auth, models or both");
       for (const { method, request } of calls[1].callbacks) {
@@ -151,6 +153,23 @@ describe.skipIf(!hasShared)("agreement with Go (needs ../shared)", () => {
       startLogin: () => ({ url: "https://acme.test", state: "s" }),
       pollLogin: () => ({ status: "success", auth: { storage: { token: "t" } } }),
       refresh: () => ({ storage: { token: "u" } }),
+      authorize: ({ storage }) => ({
+        headers: { authorization: `Bearer ${storage.token}` },
+        baseUrl: "https://acme.test",
+      }),
+    };
+    const registration = { metadata: { Name: "acme-auth" }, capabilities: { auth_provider: true } };
+    const modelList = { Provider: "acme", Models: [{ ID: "m" }] };
+    const expected = {
+      "plugin.register": registration,
+      "plugin.reconfigure": registration,
+      "auth.identifier": { identifier: "acme" },
+      "auth.parse": { Handled: true, Auth: { Provider: "acme" } },
+      "auth.login.start": { URL: "https://acme.test", State: "s" },
+      "auth.login.poll": { Status: "success", Auth: { Attributes: { api_key: "t" } } },
+      "auth.refresh": { Auth: { Attributes: { api_key: "u" } } },
+      "model.static": modelList,
+      "model.for_auth": modelList,
     };
     const handle = createPluginHandler(acmePlugin(auth, { models: { staticModels: () => [{ id: "m" }] } }));
     const calls = sessions
@@ -160,6 +179,7 @@ describe.skipIf(!hasShared)("agreement with Go (needs ../shared)", () => {
     for (const { method, request, response } of calls) {
       const { ok, result } = JSON.parse(await handle(method, request));
       expect(ok, method).toBe(true);
+      expect(result, method).toMatchObject(expected[method]);
       const theirKeys = Object.keys(JSON.parse(response).result);
       expect(theirKeys).toEqual(expect.arrayContaining(Object.keys(result)));
     }

@@ -16,7 +16,11 @@ async function childPlugin() {
     lineTransport(child.stdout, child.stdin, (...call) => client.handleHostCall(...call)),
   );
   const { auth } = await client.register();
-  return { child, ask: async (storage, host) => (await auth.refresh(refreshRequest(storage), host)).storage };
+  return {
+    child,
+    auth,
+    ask: async (storage, host) => (await auth.refresh(refreshRequest(storage), host)).storage,
+  };
 }
 
 test("a child process makes overlapping requests, each through its own caller's fetch", async () => {
@@ -29,7 +33,8 @@ test("a child process makes overlapping requests, each through its own caller's 
       .end(await buffer(request));
   });
   const { ask, child } = await childPlugin();
-  const [slowHost, host] = [fakeHost({ fetch }), fakeHost({ fetch })];
+  const slowHost = fakeHost({ fetch });
+  const host = fakeHost({ fetch });
   const bytes = Array.from({ length: 256 }, (_, byte) => byte);
   const slow = ask({ url: `${origin}/slow`, method: "POST", bytes }, slowHost);
 
@@ -46,6 +51,14 @@ test("a child process makes overlapping requests, each through its own caller's 
   expect([slowHost.requests.length, host.requests.length]).toEqual([1, 4]);
   expect(slowHost.logs).toEqual([{ level: "info", message: "fetched", fields: { status: 200 } }]);
 });
+
+test.each(["half a line", '{"id":3}\n', "a\u2028b"])(
+  "a child that prints %j loses no reply",
+  async (print) => {
+    const { auth } = await childPlugin();
+    expect((await auth.refresh(refreshRequest({ print }), fakeHost())).metadata).toEqual({ printed: print });
+  },
+);
 
 test("a child that is killed in the middle of a call gives a transient error", async () => {
   const { ask, child } = await childPlugin();

@@ -1,13 +1,7 @@
 import { authError } from "provider-plugin-kit";
 import { describe, expect, test, vi } from "vitest";
-import { acmePlugin, asGoHost, base64, gate, unbase64 } from "../support/plugins.js";
+import { acmePlugin, asGoHost, base64, gate, goFile } from "../support/plugins.js";
 
-/** The file that Go's host writes for a record: storage, with the metadata laid over it. */
-const goFile = ({ StorageJSON, Metadata, Disabled = false }) => ({
-  ...unbase64(StorageJSON),
-  ...Metadata,
-  disabled: Disabled,
-});
 const HOUR = 3_600_000;
 
 describe("refresh", () => {
@@ -139,7 +133,8 @@ test("parse copies the operator's fields, keeps unknown keys and gives each reco
     ProxyURL: "http://p.test",
     Attributes: { priority: "5" },
   });
-  expect({ ...goFile(result.Auths[0]), type: file.type }).toMatchObject(file);
+  const { "proxy-url": proxy_url, ...others } = file;
+  expect(goFile(result.Auths[0])).toEqual({ ...others, type: "acme", proxy_url, n: 1 });
 });
 
 describe("login", () => {
@@ -153,7 +148,6 @@ describe("login", () => {
       FileName: expect.stringMatching(/^_\._x-\w+\.json$/),
       Metadata: { apiKey: "k", proxy_url: "http://p.test" },
     });
-    expect(Auth.Metadata).not.toHaveProperty("access_token");
   });
 
   test("no two grants get one file, and one grant gets no second", async () => {
@@ -200,7 +194,7 @@ test("reconfigure works as a first call, and gives the whole registration", asyn
   const { result } = await asGoHost(acmePlugin())("plugin.reconfigure", { schema_version: 3 });
   expect(result).toEqual({
     schema_version: 1,
-    lacks: ["startLogin", "pollLogin", "refresh"],
+    lacks: ["startLogin", "pollLogin", "refresh", "authorize"],
     metadata: {
       Name: "acme-auth",
       Version: "1.0.0",

@@ -1,0 +1,35 @@
+import { quote } from "../core/checks.js";
+import type { Caller } from "../invoke/guard.js";
+import type { AuthProvider } from "../plugin/auth-types.js";
+import { modelOwner, type ProviderPlugin, providerId } from "../plugin/define.js";
+import { secretsOf } from "../redaction/sources.js";
+import type { Message } from "./rpc.js";
+
+/** What every request says of its host. */
+export type Context = Message<"StaticModelRequest">;
+
+/** One request that is being answered: by which plugin, for which kind of host, and when. */
+export interface Occasion {
+  readonly auth: AuthProvider<object> | undefined;
+  readonly provider: string;
+  /** False for this library's own client, which needs none of the care that Go's host does. */
+  readonly isGoHost: boolean;
+  readonly call: Caller;
+  now(): number;
+  /** Tells the operator what is wrong with the credential called `name`. */
+  logError(name: string, fault: string): void;
+}
+
+export function occasionOf(plugin: ProviderPlugin, request: Context, call: Caller): Occasion {
+  const { auth } = plugin;
+  const provider = auth ? providerId(auth.identifier) : modelOwner(plugin);
+  return {
+    auth,
+    provider,
+    isGoHost: !request.isKitHost,
+    call,
+    now: () => Date.now() + (request.clockOffsetMs ?? 0),
+    logError: (name, fault) =>
+      void call(secretsOf({}), ({ log }) => log.error(`The ${provider} credential ${quote(name)} ${fault}`)),
+  };
+}
