@@ -9,6 +9,7 @@ export default defineConfig({
     http: "src/http/index.ts",
     sidecar: "src/sidecar/index.ts",
     wire: "src/wire/index.ts",
+    bridge: "src/bridge/index.ts",
     host: "src/host/index.ts",
     node: "src/node/index.ts",
     providers: "src/providers/index.ts",
@@ -23,5 +24,8 @@ export default defineConfig({
   treeshake: true,
   removeNodeProtocol: false,
   dts: { compilerOptions: { ignoreDeprecations: "6.0", allowImportingTsExtensions: false } },
-  onSuccess: () => copyFile("src/manifest/manifest.schema.json", "dist/manifest.schema.json"),
+  async onSuccess() {
+    await copyFile("src/manifest/manifest.schema.json", "dist/manifest.schema.json");
+    await copyFile("src/bridge/bridge.c", "dist/bridge.c");
+  },
 });

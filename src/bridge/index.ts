@@ -1,0 +1,1 @@
+export { type ServeOptions, servePlugin } from "./serve.js";

@@ -1,0 +1,137 @@
+import { fstatSync } from "node:fs";
+import { Socket } from "node:net";
+import { callable, checked, object, optional } from "../core/checks.js";
+import { waitAtMost, withDeadline } from "../core/deadline.js";
+import { PluginKitError } from "../core/error.js";
+import { inTurn, limiter } from "../core/limiter.js";
+import type { AuthHostOptions } from "../host/types.js";
+import type { ProviderPlugin } from "../plugin/define.js";
+import { TIMEOUT_MS } from "../wire/client.js";
+import { type Call, decodeMessage, failure, invoke, serve } from "../wire/rpc.js";
+import { answerCalls, makeCalls } from "./frames.js";
+import { bridgeService } from "./service.js";
+
+/** What {@link servePlugin} takes. */
+export interface ServeOptions {
+  /**
+   * Sends the plugin's requests from this process, in place of CLIProxyAPI's own HTTP client. It must use
+   * `via.proxyUrl` when there is one, and obey the request's `redirect` and `signal`.
+   */
+  readonly transport?: AuthHostOptions["transport"];
+}
+
+const SERVER_CALLS_FD = 3;
+const CHILD_CALLS_FD = 4;
+/** How long the plugin's `shutdown` may take once the server has gone. */
+const LAST_WAIT_MS = 5000;
+/** The server makes these calls most often. They need no network, and making a signal costs more than they do. */
+const LOCAL_METHODS = ["auth.identifier", "auth.parse"];
+const PENDING = '{"ok":true,"result":{"Status":"pending"}}';
+
+/** @throws `unsupported` in a process that bridge.c did not start. */
+function bridgeSocket(fd: number): Socket {
+  try {
+    // It stays half open, because the bridge kills a child whose socket has closed.
+    if (fstatSync(fd).isSocket()) return new Socket({ fd, allowHalfOpen: true });
+  } catch {
+    // The descriptor is not open, or is already in use.
+  }
+  throw new PluginKitError(
+    "unsupported",
+    "servePlugin works once, in a script that CLIProxyAPI starts through bridge.c; see docs/cliproxyapi.md",
+  );
+}
+
+/** Why the server could send no chat request for a plugin's credentials, if that is known from its shape. */
+function missingForChats({ auth, models }: ProviderPlugin): string | undefined {
+  if (auth && !auth.authorize) return "has no auth.authorize";
+  return auth && !models ? "has no models" : undefined;
+}
+
+/**
+ * Runs a plugin inside CLIProxyAPI. Call it once, in a script such as `acme.mjs` that lies beside `acme.so`,
+ * compiled from `provider-plugin-kit/bridge.c`. It takes over the process, and exits when the server stops.
+ *
+ * @throws `invalid-argument`, as `definePlugin` does, or `unsupported` if the bridge did not start the script.
+ * @example
+ * ```ts
+ * import { servePlugin } from "provider-plugin-kit/bridge";
+ * import { apiKeyProvider } from "provider-plugin-kit/providers";
+ *
+ * servePlugin({
+ *   metadata: { name: "acme", version: "1.0.0", author: "Acme", repository: "https://git.acme.example/plugin" },
+ *   auth: apiKeyProvider({ identifier: "acme", baseUrl: "https://api.acme.example/v1" }),
+ *   models: { staticModels: () => [{ id: "acme-large" }] },
+ * });
+ * ```
+ */
+export function servePlugin(plugin: ProviderPlugin, options: ServeOptions = {}): void {
+  checked("invalid-argument", "options", (at) =>
+    optional(callable, object(options, at)?.transport, at, "transport"),
+  );
+
+  // The bridge gives each call a thread of its own, so log lines go one at a time to stay in order.
+  const nextLogTurn = limiter(1);
+  const logsSent = () => inTurn(nextLogTurn(), async () => {});
+  const callHost: Call = (method, payload) =>
+    method === "host.log"
+      ? inTurn(nextLogTurn(), () => callServer(method, payload))
+      : callServer(method, payload);
+  const { service, finish } = bridgeService(plugin, callHost, options.transport ?? undefined);
+  const handle = serve(service);
+  /** While a child that replaces a dead one is taking its configuration. */
+  let restoring: Promise<string> | undefined;
+  let isExiting = false;
+
+  /** The server never gives up on a call, so each gets an answer in time. A refresh or a poll goes on. */
+  function answerInTime(method: string, payload: string): Promise<string> {
+    const answering = withDeadline(method, TIMEOUT_MS, async (signal) => {
+      if (restoring) await restoring;
+      const reply = await handle(method, payload, {
+        signal: LOCAL_METHODS.includes(method) ? undefined : signal(),
+      });
+      if (method === "plugin.shutdown") await logsSent();
+      return reply;
+    });
+    return answering.catch((error) => (method === "auth.login.poll" ? PENDING : failure(error)));
+  }
+
+  async function restore(payload: string): Promise<string> {
+    const reply = await answerInTime("plugin.register", payload);
+    const { ok, error } = decodeMessage("Envelope", reply);
+    if (!ok) {
+      // No call may run without its configuration. The bridge starts another child, which tries again.
+      console.error(`${plugin.metadata.name} could not be configured after a restart: ${error?.message}`);
+      process.exit(1);
+    }
+    restoring = undefined;
+    return reply;
+  }
+
+  const answer: Call = (method, payload) => {
+    // This call gets no answer, so the bridge treats it as one that a crashed child has lost.
+    if (isExiting) return new Promise(() => {});
+    if (method !== "bridge.restore") return answerInTime(method, payload);
+    restoring = restore(payload);
+    return restoring;
+  };
+
+  async function exit(): Promise<void> {
+    await finish();
+    if (isExiting) return;
+    isExiting = true;
+    await waitAtMost(LAST_WAIT_MS, handle("plugin.shutdown", "{}").then(logsSent));
+    process.exit(0);
+  }
+
+  const callServer = makeCalls(bridgeSocket(CHILD_CALLS_FD));
+  answerCalls(bridgeSocket(SERVER_CALLS_FD), answer, exit);
+  // A service manager signals every process of the server at once, and a refresh may be under way.
+  process.on("SIGTERM", exit);
+
+  const missing = missingForChats(plugin);
+  if (missing) {
+    const message = `The plugin ${plugin.metadata.name} ${missing}, so it may not be able to serve chats`;
+    invoke(callHost, "host.log", { level: "warn", message }).catch(() => {});
+  }
+}

@@ -1,0 +1,392 @@
+// Runs the real server. Set TEST_CLIPROXYAPI to the path of its binary, built with cgo.
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { copyFileSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { createServer } from "node:net";
+import { dirname, join, resolve } from "node:path";
+import { text } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
+import { buildManifest } from "provider-plugin-kit";
+import { createAuthHost } from "provider-plugin-kit/host";
+import { fileStore } from "provider-plugin-kit/node";
+import { oauthProvider } from "provider-plugin-kit/providers";
+import { createRouter, toCliProxyConfig } from "provider-plugin-kit/sidecar";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { chat as chatBody, entry } from "../support/entries.js";
+import { temporaryFolder } from "../support/folders.js";
+import { gate } from "../support/plugins.js";
+import { serve } from "../support/server.js";
+import { childrenOf, compileBridge, writeScript } from "./support.mjs";
+import { upstream } from "./upstream.js";
+
+const BINARY = process.env.TEST_CLIPROXYAPI;
+/** The server checks for updates whatever its configuration says. This proxy is a closed port, so nothing leaves. */
+const CLOSED_PORT = "http://127.0.0.1:1";
+
+const waitUntil = (condition) => vi.waitUntil(condition, { timeout: 30_000, interval: 20 });
+
+async function freePort() {
+  const server = createServer().listen(0, "127.0.0.1");
+  await once(server, "listening");
+  const { port } = server.address();
+  await once(server.close(), "close");
+  return port;
+}
+
+/** A folder for the server, with a plugin for each entry of `plugins`, whose values are its settings. */
+async function install(api, plugins, config = {}) {
+  const folder = temporaryFolder();
+  const auths = join(folder, "auths");
+  mkdirSync(auths);
+  mkdirSync(join(folder, "plugins"));
+  const library = compileBridge(join(folder, "bridge.so"));
+  for (const [identifier, settings] of Object.entries(plugins)) {
+    copyFileSync(library, join(folder, "plugins", `${identifier}.so`));
+    const script = join(folder, "plugins", `${identifier}.mjs`);
+    writeScript(script, "served-plugin.mjs", { origin: api.origin, identifier, ...settings });
+  }
+  const port = await freePort();
+  const configs = Object.fromEntries(Object.keys(plugins).map((id) => [id, { enabled: true }]));
+  const management = {
+    "secret-key": "operator",
+    "disable-control-panel": true,
+    "disable-auto-update-panel": true,
+  };
+  const yaml = JSON.stringify({
+    "request-retry": 0,
+    ...config,
+    host: "127.0.0.1",
+    port,
+    "auth-dir": "./auths",
+    "api-keys": ["client"],
+    "remote-management": management,
+    plugins: { enabled: true, dir: "./plugins", configs },
+  });
+
+  const origin = `http://127.0.0.1:${port}`;
+  const send = (path, key, init = {}) =>
+    fetch(origin + path, {
+      ...init,
+      headers: { authorization: `Bearer ${key}`, "content-type": "application/json" },
+    });
+  const manage = async (path, init) => (await send(`/v0/management/${path}`, "operator", init)).json();
+  const models = async () =>
+    (await (await send("/v1/models", "client")).json()).data?.map(({ id }) => id) ?? [];
+  const post = (body, signal) =>
+    send("/v1/chat/completions", "client", { method: "POST", body: JSON.stringify(body), signal });
+  let output = "";
+  let server;
+  let exited;
+
+  return {
+    auths,
+    manage,
+    models,
+    post,
+    output: () => output,
+    add: (name, json) => writeFileSync(join(auths, name), JSON.stringify(json)),
+    read: (name) => JSON.parse(readFileSync(join(auths, name), "utf8")),
+    async start(model) {
+      writeFileSync(join(folder, "config.yaml"), yaml);
+      const PATH = `${dirname(process.execPath)}:/usr/bin:/bin`;
+      const started = spawn(resolve(BINARY), ["-config", join(folder, "config.yaml"), "-local-model"], {
+        cwd: folder,
+        env: { HOME: folder, PATH, HTTPS_PROXY: CLOSED_PORT, HTTP_PROXY: CLOSED_PORT },
+      });
+      server = started;
+      // The plugins share the server's output, so it closes only when they have exited too.
+      const closed = once(started, "close");
+      exited = closed;
+      onTestFinished(async () => {
+        started.kill("SIGKILL");
+        await closed;
+      });
+      for (const stream of [started.stdout, started.stderr]) stream.on("data", (part) => (output += part));
+      const watchers = () => output.split("file watcher started").length;
+      const before = watchers();
+      await waitUntil(() => watchers() > before);
+      await waitUntil(() =>
+        models().then(
+          (all) => !model || all.includes(model),
+          () => false,
+        ),
+      );
+    },
+    stop(signal = "SIGTERM") {
+      server.kill(signal);
+      return exited;
+    },
+    /** The account that answered, or else the status. */
+    async chat(model = "acme-large", signal = undefined) {
+      const response = await post(chatBody(model), signal);
+      const body = await response.json();
+      return response.ok ? body.choices[0].message.content : response.status;
+    },
+    childPids: () => childrenOf(server.pid),
+  };
+}
+
+/** Starts a chat that gets 401, and waits until the refresh that follows has spent its token. */
+async function chatIntoRefresh(api, server) {
+  const spent = gate();
+  const held = gate();
+  api.hooks.afterRefresh = () => {
+    spent.open();
+    return held;
+  };
+  api.expire("ann");
+  const client = new AbortController();
+  server.chat("acme-large", client.signal).catch(() => {});
+  await spent;
+  return { disconnect: () => client.abort(), release: held.open };
+}
+
+describe.skipIf(!BINARY)("the real CLIProxyAPI (needs TEST_CLIPROXYAPI)", () => {
+  test("both logins, scheduled refreshes, a restart, a revocation and a second login", async () => {
+    const api = await upstream({ lifetime: 4 });
+    const server = await install(api, { device: { kind: "device" }, code: { kind: "code" } });
+    async function logIn(provider, account) {
+      const { url, state } = await server.manage(`${provider}-auth-url`);
+      expect(await server.manage(`get-auth-status?state=${state}`)).toEqual({ status: "wait" });
+      const redirect = api.approve(url, account);
+      if (redirect) await fetch(redirect);
+      api.hooks.failsNextLogin = true;
+      await waitUntil(async () => {
+        const polls = await Promise.all([1, 2, 3].map(() => server.manage(`get-auth-status?state=${state}`)));
+        expect(polls.map(({ error }) => error).join("")).toBe("");
+        return polls[0].status === "ok";
+      });
+      await waitUntil(async () => (await server.chat(`${provider}-large`)) === account);
+    }
+    const chatWithBoth = async () => [await server.chat("device-large"), await server.chat("code-large")];
+
+    await server.start();
+    await logIn("device", "ann");
+    await logIn("code", "bob");
+    expect(readdirSync(server.auths).filter((name) => name.endsWith(".oauth"))).toEqual([]);
+    await waitUntil(() => api.seen.refreshes >= 6);
+    expect(await chatWithBoth()).toEqual(["ann", "bob"]);
+    expect(api.seen.rejected).toBe(0);
+    expect(server.output().match(/configured device/g)).toHaveLength(1);
+
+    await server.stop();
+    await server.start("code-large");
+    expect(await chatWithBoth()).toEqual(["ann", "bob"]);
+
+    api.revoke("ann");
+    await waitUntil(() =>
+      /credential "device-ann.* was not refreshed: .*invalid_grant/.test(server.output()),
+    );
+    expect(await server.chat("device-large")).toBeGreaterThan(400);
+    await logIn("device", "ann");
+    expect(readdirSync(server.auths).filter((name) => name.endsWith(".json"))).toHaveLength(2);
+    expect(api.seen.reused).toBe(0);
+    expect(server.output()).not.toMatch(/[ar]t-[\da-f]{24}/);
+  });
+
+  test.each([
+    { kind: "device", reshape: ({ type, ...tokens }) => ({ type, tokens }) },
+    {
+      kind: "odd",
+      reshape: (json) => ({ type: "acme", pass: json.access_token, ticket: json.refresh_token }),
+    },
+  ])("a 401 is repaired unseen by one refresh, also after a crash ($kind)", async ({ kind, reshape }) => {
+    const api = await upstream();
+    const server = await install(api, { acme: { kind } });
+    server.add("a.json", reshape(api.newFile("ann")));
+    await server.start("acme-large");
+    for (const round of [1, 2, 3]) {
+      api.expire("ann");
+      const answers = await Promise.all(Array.from({ length: 8 }, () => server.chat()));
+      expect(answers).toEqual(Array(8).fill("ann"));
+      expect(api.seen).toMatchObject({ refreshes: round, reused: 0 });
+      await sleep(300);
+      if (round === 2) process.kill(server.childPids()[0], "SIGKILL");
+      await sleep(100);
+    }
+  });
+
+  test("a client that disconnects during a refresh costs no token, nor does a stop", async () => {
+    const api = await upstream();
+    const server = await install(api, { acme: {} });
+    server.add("a.json", api.newFile("ann"));
+    await server.start("acme-large");
+    for (let round = 1; round <= 5; round++) {
+      const { disconnect, release } = await chatIntoRefresh(api, server);
+      disconnect();
+      await sleep(100);
+      release();
+      await waitUntil(async () => (await server.chat()) === "ann");
+      expect(api.seen).toMatchObject({ refreshes: round, reused: 0 });
+      await sleep(200);
+    }
+
+    const { disconnect, release } = await chatIntoRefresh(api, server);
+    disconnect();
+    const stopped = server.stop();
+    setTimeout(release, 500);
+    await stopped;
+    expect(api.isLive(server.read("a.json").refresh_token)).toBe(true);
+  });
+
+  test("with a transport, a refresh outlives a server that is killed", async () => {
+    const api = await upstream();
+    const server = await install(api, { acme: { transport: true } });
+    server.add("a.json", api.newFile("ann"));
+    await server.start("acme-large");
+    const { release } = await chatIntoRefresh(api, server);
+    setTimeout(release, 500);
+    await server.stop("SIGKILL");
+    await server.start("acme-large");
+    expect(await server.chat()).toBe("ann");
+    expect(api.seen).toMatchObject({ refreshes: 1, reused: 0 });
+  });
+
+  test("an API key goes in its own header, a file that cannot serve is logged, and a plugin unloads", async () => {
+    const api = await upstream();
+    const server = await install(api, { acme: { kind: "key" } });
+    server.add("good.json", { type: "acme", api_key: "key-1", prefix: "/team/", proxy_url: "direct" });
+    server.add("dollar.json", { type: "acme", api_key: "$Authorization", prefix: "odd" });
+    server.add("broken.json", { type: "acme" });
+    await server.start("odd/acme-large");
+    await waitUntil(async () => (await server.models()).includes("team/acme-large"));
+    expect(await server.chat("team/acme-large")).toBe("key");
+    expect(await server.chat("odd/acme-large")).toBe(401);
+    expect(api.seen.chats.map(({ headers }) => [headers["x-api-key"], headers.authorization])).toEqual([
+      ["key-1", undefined],
+    ]);
+    expect(api.seen.rejected).toBe(0);
+    expect(server.output()).toMatch(/"dollar.json" cannot serve requests: its x-api-key header starts with/);
+    expect(server.output()).toMatch(/"broken.json" cannot be read: .*api_key: is missing/);
+
+    await server.manage("plugins/acme", { method: "DELETE" });
+    await waitUntil(() => server.childPids().length === 0);
+    expect(await server.models()).toBeInstanceOf(Array);
+  });
+
+  test("40 accounts under load lose no chat and reuse no token, and their files open in our host", async () => {
+    const api = await upstream({ lifetime: 8 });
+    const server = await install(api, { acme: { discovers: true } });
+    const names = Array.from({ length: 40 }, (_, index) => `user${index}`);
+    for (const name of names) server.add(`${name}.json`, api.newFile(name));
+    await server.start("only-user39");
+
+    const answers = [];
+    const end = Date.now() + 20_000;
+    async function keepChatting() {
+      while (Date.now() < end) answers.push(await server.chat());
+    }
+    await Promise.all(Array.from({ length: 8 }, keepChatting));
+    await server.stop();
+    const { refreshes, reused, rejected, discoveries } = api.seen;
+    const failed = answers.filter((answer) => !names.includes(answer));
+    console.log({ chats: answers.length, failed: failed.length, refreshes, reused, rejected, discoveries });
+    expect(failed).toEqual([]);
+    expect(new Set(answers).size).toBe(40);
+    expect(reused).toBe(0);
+    expect(refreshes).toBeGreaterThan(120);
+    expect(discoveries).toBeLessThan(3 * (refreshes + 40));
+
+    const plugin = oauthProvider({
+      identifier: "acme",
+      clientId: "gateway",
+      tokenUrl: `${api.origin}/token`,
+    });
+    const host = createAuthHost({ plugins: [plugin], store: fileStore(server.auths) });
+    await host.load();
+    for (const name of names) await host.refresh(`${name}.json`);
+    await host.close();
+    await server.start("only-user39");
+    expect(names).toContain(await server.chat());
+    expect(api.seen.reused).toBe(0);
+  });
+
+  test("a storm of 401s and disconnects leaves every file with its live token", async () => {
+    const api = await upstream();
+    // Without this setting, the server would rest an account for half an hour after an abandoned 401.
+    const server = await install(api, { acme: {} }, { "disable-cooling": true });
+    const names = ["ann", "bob", "cy", "dee"];
+    for (const name of names) server.add(`${name}.json`, api.newFile(name));
+    await server.start("acme-large");
+
+    api.hooks.afterRefresh = () => sleep(15);
+    const end = Date.now() + 10_000;
+    async function keepChatting(_, client) {
+      for (let turn = client; Date.now() < end; turn++) {
+        if (turn % 8 === 0) api.expire(names[client % names.length]);
+        await server.chat("acme-large", AbortSignal.timeout(5 + (turn % 30))).catch(() => {});
+      }
+    }
+    await Promise.all(Array.from({ length: 8 }, keepChatting));
+    await server.stop();
+    const { refreshes, reused, rejected } = api.seen;
+    console.log({ refreshes, reused, rejected });
+    expect(refreshes).toBeGreaterThan(50);
+    expect(reused).toBe(0);
+    expect(names.filter((name) => !api.isLive(server.read(`${name}.json`).refresh_token))).toEqual([]);
+  });
+
+  test("an exported configuration passes on what the router sends, unchanged and once", async () => {
+    const received = [];
+    const origin = await serve(async (request, response) => {
+      const body = JSON.parse(await text(request));
+      received.push({ url: request.url, key: request.headers.authorization, body });
+      response.writeHead(body.user === "fail" ? 503 : 200, { "content-type": "application/json" });
+      const reply = '{"choices":[{"index":0,"delta":{"content":"Hi"}}]}';
+      response.end(body.stream ? `data: ${reply}\n\ndata: [DONE]\n\n` : reply);
+    });
+    const models = [{ id: "large", name: "Large" }];
+    const providers = ["acme", "openrouter"].map((id) =>
+      entry({ id, models, baseUrl: `${origin}/${id}/chat/completions` }),
+    );
+    const manifest = buildManifest(providers);
+    const { config, routes } = toCliProxyConfig(manifest, { apiKey: ({ id }) => `${id}-key` });
+    for (const exported of config["openai-compatibility"])
+      exported["api-key-entries"][0]["proxy-url"] = "direct";
+    const server = await install(undefined, {}, { ...config, "proxy-url": CLOSED_PORT, "request-retry": 3 });
+    const router = createRouter(manifest, { routes, mode: "auto" });
+    await server.start(router.route(chatBody("openrouter/large")).model);
+
+    async function relay(id, fields, model = undefined) {
+      received.length = 0;
+      const body = chatBody(model ?? router.route(chatBody(`${id}/large`, fields)).model, fields);
+      const response = await server.post(body);
+      await response.text();
+      return response.status;
+    }
+    const passed = [
+      {},
+      {
+        max_tokens: 5,
+        temperature: 0.5,
+        tools: [{ type: "function", function: { name: "f" } }],
+        unknown: [1],
+      },
+      { reasoning_effort: "xhigh" },
+      { reasoning_effort: "minimal" },
+      { user: "fail" },
+      { stream: true },
+    ];
+    for (const id of ["acme", "openrouter"]) {
+      for (const fields of passed) {
+        expect(await relay(id, fields)).toBe(fields.user ? 503 : 200);
+        const usage = fields.stream && { stream_options: { include_usage: true } };
+        const body = chatBody("large", { ...fields, ...usage });
+        expect(received).toEqual([{ url: `/${id}/chat/completions`, key: `Bearer ${id}-key`, body }]);
+      }
+    }
+
+    // The server alters or refuses each of these, which is why the router keeps them back.
+    const keptBack = [
+      { reasoning_effort: null },
+      { reasoning_effort: "enormous" },
+      { include_reasoning: true, reasoning: { exclude: true } },
+      { input: "Hi", messages: undefined },
+    ];
+    for (const fields of keptBack) {
+      expect(router.route(chatBody("acme/large", fields)).reason).toBe("params");
+      await relay("acme", fields, router.route(chatBody("acme/large")).model);
+      expect(received[0]?.body).not.toEqual(chatBody("large", fields));
+    }
+  });
+});

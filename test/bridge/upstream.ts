@@ -1,0 +1,120 @@
+import { createHash, randomBytes } from "node:crypto";
+import { text } from "node:stream/consumers";
+import { serve } from "../support/server.js";
+
+const newToken = (kind) => `${kind}-${randomBytes(12).toString("hex")}`;
+
+/** An OAuth server and a chat API on loopback. It rotates refresh tokens, and ends a grant when one is reused. */
+export async function upstream({ lifetime = 3600 } = {}) {
+  const accessTokens = new Map();
+  const refreshTokens = new Map();
+  /** Device codes and authorization codes. */
+  const codes = new Map();
+  const seen = { refreshes: 0, reused: 0, rejected: 0, discoveries: 0, chats: [] };
+  /** A test sets these to hold a refresh's reply, or to fail the next login. */
+  const hooks = { afterRefresh: () => {}, failsNextLogin: false };
+
+  function issue(grant, seconds = lifetime) {
+    const tokens = { access_token: newToken("at"), refresh_token: newToken("rt"), expires_in: seconds };
+    accessTokens.set(tokens.access_token, { grant, expiresAt: Date.now() + seconds * 1000 });
+    refreshTokens.set(tokens.refresh_token, { grant, isSpent: false });
+    return { ...tokens, account: grant.account };
+  }
+
+  async function refresh(token) {
+    const known = refreshTokens.get(token);
+    if (known?.isSpent) {
+      seen.reused++;
+      known.grant.isRevoked = true;
+    }
+    if (!known || known.grant.isRevoked) return { error: "invalid_grant" };
+    known.isSpent = true;
+    seen.refreshes++;
+    const tokens = issue(known.grant);
+    await hooks.afterRefresh();
+    return tokens;
+  }
+
+  function redeem(form) {
+    const code = form.get("device_code") ?? form.get("code");
+    const login = codes.get(code);
+    if (login && !login.account) return { error: "authorization_pending" };
+    if (hooks.failsNextLogin) {
+      hooks.failsNextLogin = false;
+      return { error: "temporarily_unavailable" };
+    }
+    codes.delete(code);
+    const proof = createHash("sha256")
+      .update(form.get("code_verifier") ?? "")
+      .digest("base64url");
+    if (!login || (login.challenge ?? proof) !== proof) return { error: "invalid_grant" };
+    return issue({ account: login.account });
+  }
+
+  function chat(headers, body) {
+    const token = accessTokens.get(headers.authorization?.slice("Bearer ".length));
+    const isValid = token && token.expiresAt > Date.now() && !token.grant.isRevoked;
+    if (!isValid && !headers["x-api-key"]) {
+      seen.rejected++;
+      return { error: { message: "bad token" }, status: 401 };
+    }
+    seen.chats.push({ headers, body });
+    const message = { role: "assistant", content: token?.grant.account ?? "key" };
+    return { object: "chat.completion", choices: [{ index: 0, message, finish_reason: "stop" }] };
+  }
+
+  function answer({ url, headers }, body) {
+    const form = new URLSearchParams(body);
+    if (url === "/v1/chat/completions") return chat(headers, body);
+    if (url === "/token")
+      return form.has("refresh_token") ? refresh(form.get("refresh_token")) : redeem(form);
+    if (url === "/v1/models") {
+      seen.discoveries++;
+      return {};
+    }
+    const device_code = newToken("dc");
+    const user_code = randomBytes(4).toString("hex").toUpperCase();
+    codes.set(device_code, { user_code });
+    return { device_code, user_code, verification_uri: `${origin}/activate`, interval: 0.05 };
+  }
+
+  const origin = await serve(async (request, response) => {
+    const reply = await answer(request, await text(request));
+    response.writeHead(reply.status ?? (reply.error ? 400 : 200), { "content-type": "application/json" });
+    response.end(JSON.stringify(reply));
+  });
+
+  const accessTokensOf = (account) =>
+    [...accessTokens.values()].filter(({ grant }) => grant.account === account);
+  return {
+    origin,
+    seen,
+    hooks,
+    /** The content of a credential file for a new grant. */
+    newFile(account, type = "acme", seconds = lifetime) {
+      const { access_token, refresh_token } = issue({ account }, seconds);
+      const expired = new Date(Date.now() + seconds * 1000).toISOString();
+      return { type, account, access_token, refresh_token, expired };
+    },
+    /** Plays the operator, who has only the URL. Returns the redirect, if the login has one. */
+    approve(url, account) {
+      const query = new URL(url).searchParams;
+      const device = [...codes.values()].find(({ user_code }) => user_code === query.get("user_code"));
+      if (device) return void Object.assign(device, { account });
+      const code = newToken("code");
+      codes.set(code, { account, challenge: query.get("code_challenge") });
+      return new URL(`?code=${code}&state=${query.get("state")}`, query.get("redirect_uri"));
+    },
+    isLive(token) {
+      const known = refreshTokens.get(token);
+      return known !== undefined && !known.isSpent && !known.grant.isRevoked;
+    },
+    /** Ends an account's access tokens early, so that its next chat gets 401. */
+    expire(account) {
+      for (const token of accessTokensOf(account)) token.expiresAt = 0;
+    },
+    revoke(account) {
+      for (const { grant } of accessTokensOf(account)) grant.isRevoked = true;
+    },
+  };
+}
