@@ -14,13 +14,14 @@ import {
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
+import { hasCompiler } from "../bridge/support.mjs";
 
 const scratch = mkdtempSync(join(tmpdir(), "plugin-kit-install-"));
 const run = (cwd, program, ...args) =>
   execFileSync(program, args, { cwd, encoding: "utf8", stdio: ["ignore", "pipe", "inherit"] });
 const { name, exports } = JSON.parse(readFileSync("package.json", "utf8"));
 const entries = Object.keys(exports)
-  .filter((path) => !path.endsWith(".json"))
+  .filter((path) => !/\.(?:json|c)$/.test(path))
   .map((path) => name + path.slice(1));
 
 const usage = (names) => `
@@ -36,7 +37,17 @@ const usage = (names) => `
     assert.equal(kit.buildManifest([entry]).providers[0].sidecar.eligible, true);
     assert.throws(() => kit.buildManifest(1), (error) => esm.isPluginKitError(error) && cjs.isPluginKitError(error));
   }
+  assert.ok(require.resolve("${name}/bridge.c").endsWith("bridge.c"));
   assert.equal(require("${name}/manifest.schema.json").type, "object");`;
+
+/** Compiles the bridge with the line that the installed manual gives. */
+function compileBridge(app) {
+  const manual = readFileSync(join(app, "node_modules", name, "docs/cliproxyapi.md"), "utf8");
+  const [line] = /^cc .*$/m.exec(manual);
+  mkdirSync(join(app, "plugins"));
+  run(app, "sh", "-c", line);
+  assert.deepEqual(readdirSync(join(app, "plugins")), ["acme.so"]);
+}
 
 function check(label, source) {
   const app = join(scratch, label);
@@ -50,7 +61,7 @@ function check(label, source) {
   for (const file of readdirSync(join(app, "node_modules", name), { recursive: true })) {
     assert.match(
       file,
-      /^(?:dist(?:\/[\w.-]+\.(?:c?js|d\.c?ts|json))?|package\.json|README\.md|CHANGELOG\.md|LICENSE)$/,
+      /^(?:dist(?:\/[\w.-]+\.(?:c?js|d\.c?ts|json|c))?|docs(?:\/examples)?(?:\/[\w-]+\.(?:md|mjs|ts))?|package\.json|README\.md|CHANGELOG\.md|LICENSE)$/,
     );
   }
   run(
@@ -62,6 +73,9 @@ function check(label, source) {
   );
   symlinkSync(resolve("node_modules/fast-check"), join(app, "node_modules/fast-check"));
   run(app, "node", "--input-type=module", "-e", usage(entries));
+
+  if (hasCompiler) compileBridge(app);
+  else console.log("skipped: compiling the bridge, which needs cc on Linux");
 
   const everyEntry = entries.map((entry, index) => `export * as entry${index} from "${entry}";`).join("\n");
   for (const [extension, module, resolution] of [
