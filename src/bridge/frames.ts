@@ -5,6 +5,7 @@ import type { Call } from "../wire/rpc.js";
 // The Node side of the frames that bridge.c describes.
 
 const HEADER_BYTES = 12;
+const SHARED_BUFFER_BYTES = 1_048_576;
 
 interface Frame {
   readonly id: number;
@@ -13,16 +14,21 @@ interface Frame {
   readonly body: string;
 }
 
-function encode({ id, method, body }: Frame): Buffer {
-  const methodBytes = Buffer.byteLength(method);
-  const bodyBytes = Buffer.byteLength(body);
-  const bytes = Buffer.allocUnsafe(HEADER_BYTES + methodBytes + bodyBytes);
-  bytes.writeUInt32BE(id, 0);
-  bytes.writeUInt32BE(methodBytes, 4);
-  bytes.writeUInt32BE(bodyBytes, 8);
-  bytes.write(method, HEADER_BYTES);
-  bytes.write(body, HEADER_BYTES + methodBytes);
-  return bytes;
+/** Returns a function that writes frames. It reuses one buffer, since a new one costs more than the write. */
+function frameWriter(socket: Duplex): (frame: Frame) => void {
+  const shared = Buffer.allocUnsafe(SHARED_BUFFER_BYTES);
+  return ({ id, method, body }) => {
+    // One UTF-16 code unit takes at most three bytes. An unfinished write may still be using the shared buffer.
+    const mostBytes = HEADER_BYTES + 3 * (method.length + body.length);
+    const canShare = mostBytes <= shared.length && socket.writableLength === 0;
+    const bytes = canShare ? shared : Buffer.allocUnsafe(mostBytes);
+    const methodBytes = bytes.write(method, HEADER_BYTES);
+    const bodyBytes = bytes.write(body, HEADER_BYTES + methodBytes);
+    bytes.writeUInt32BE(id, 0);
+    bytes.writeUInt32BE(methodBytes, 4);
+    bytes.writeUInt32BE(bodyBytes, 8);
+    socket.write(bytes.subarray(0, HEADER_BYTES + methodBytes + bodyBytes));
+  };
 }
 
 /** Returns a function that takes a stream's chunks, and calls `onFrame` with each whole frame. */
@@ -53,14 +59,16 @@ function frameReader(onFrame: (frame: Frame) => void): (chunk: Buffer) => void {
 
 /** Answers the calls that come on `socket`. `answer` must never reject. `onEnd` is called when they end. */
 export function answerCalls(socket: Duplex, answer: Call, onEnd: () => void): void {
+  const send = frameWriter(socket);
   async function receive({ id, method, body }: Frame): Promise<void> {
-    socket.write(encode({ id, method: "", body: await answer(method, body) }));
+    send({ id, method: "", body: await answer(method, body) });
   }
   socket.on("data", frameReader(receive)).on("end", onEnd).on("error", onEnd);
 }
 
 /** Returns the way to make calls on `socket`. They fail once the other side has gone. */
 export function makeCalls(socket: Duplex): Call {
+  const send = frameWriter(socket);
   const waiting = new Map<number, { resolve(reply: string): void; reject(error: Error): void }>();
   let lastId = 0;
   let ended: PluginKitError | undefined;
@@ -83,6 +91,6 @@ export function makeCalls(socket: Duplex): Call {
       if (ended) throw ended;
       lastId = (lastId + 1) % 2 ** 32;
       waiting.set(lastId, { resolve, reject });
-      socket.write(encode({ id: lastId, method, body }));
+      send({ id: lastId, method, body });
     });
 }

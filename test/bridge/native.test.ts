@@ -141,6 +141,10 @@ function suite(name, flags) {
       parse({ url: "https://acme.test", print: "half a line", logs: 50 }),
     ]);
     expect(replies[0].large === large && replies[1].fetched === large).toBe(true);
+    // Each of these replies is more than the socket takes at once, so the next is written behind it.
+    const texts = Array.from("abcdefgh", (letter) => letter.repeat(200_000));
+    const echoes = await Promise.all(texts.map((text) => parse({ text })));
+    expect(echoes.every(({ text }, index) => text === texts[index])).toBe(true);
     expect((await call("auth.identifier", "")).error.message).toContain("it is empty");
     expect((await call("x".repeat(300))).error.message).toContain("too large");
     expect(await finish()).toContain("half a line");
