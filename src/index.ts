@@ -1,5 +1,5 @@
 export { type ErrorCode, type Issue, isPluginKitError, PluginKitError } from "./core/error.js";
-export type { JsonObject, JsonValue } from "./core/json.js";
+export type { JsonObject, JsonValue, Storable } from "./core/json.js";
 export { redactAuth } from "./credential/redact.js";
 export { buildManifest, capabilityTags, redactModel, sidecarEligibility } from "./manifest/build.js";
 export { checkRegistry } from "./manifest/check.js";

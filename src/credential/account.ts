@@ -43,7 +43,7 @@ function factsOf({ account, storage, metadata, attributes }: Identity): Map<stri
 
 /** Whether two credentials route differently. An attribute that repeats a token differs after every login. */
 function routesDiffer(a: Identity, b: Identity): boolean {
-  const tokens = tokensIn([a.storage, b.storage]);
+  const tokens = tokensIn([a.storage, b.storage, a.attributes, b.attributes]);
   return Object.entries(a.attributes ?? {}).some(([key, value]) => {
     const other = own(b.attributes ?? {}, key) ?? value;
     return other !== value && !tokens.some((token) => value.includes(token) || other.includes(token));

@@ -10,12 +10,12 @@ import {
 } from "../core/checks.js";
 import type { Issue } from "../core/error.js";
 import { type JsonObject, type JsonValue, MAX_DEPTH } from "../core/json.js";
-import { filterKeys, isAlike, type JsonDraft, own, put, sameJson } from "../core/json-values.js";
+import { eachLeaf, filterKeys, isAlike, type JsonDraft, own, put, sameJson } from "../core/json-values.js";
 import { timeOf } from "../core/time.js";
 import { isRedacted } from "../redaction/secrets.js";
-import { refreshTokenOf, stringsIn, tokensIn } from "./grant.js";
+import { refreshTokenOf, stringsIn } from "./grant.js";
 import { isHostKey } from "./host-keys.js";
-import { keyName, kindOf } from "./keys.js";
+import { type KeyKind, keyName, kindOf } from "./keys.js";
 import type { Rotation } from "./rotation.js";
 
 /** The two parts of a credential that a refresh can change. */
@@ -103,17 +103,23 @@ function rotationsOf(before: Mutable, changed: JsonObject): Rotation[] {
   const rotations = Object.keys(changed).flatMap((key) =>
     replacedValues(own(before.storage, key), changed[key], key),
   );
-  const after = { ...before.storage, ...changed };
-  const refreshTokens = new Set<unknown>(tokensIn(after, "refreshToken"));
-  const accessTokens = new Set<unknown>(tokensIn(after, "accessToken"));
+  const replaced = new Set<unknown>(rotations.map(({ last }) => last));
   // What the metadata repeats is a copy. Go's host merges those into the storage.
-  const unmirrored = () => filterKeys(after, (key) => !Object.hasOwn(before.metadata, key));
-  const others = new Set<unknown>(refreshTokenOf(before.storage) ? [] : stringsIn(unmirrored(), () => true));
+  const isOwn = (key: string) => !Object.hasOwn(before.metadata, key) || kindOf(key) === "refreshToken";
+  /** The kinds of key under which each replaced value is still found. */
+  const remaining = new Map<unknown, Set<KeyKind | undefined>>();
+  eachLeaf(filterKeys({ ...before.storage, ...changed }, isOwn), (leaf, key) => {
+    if (replaced.has(leaf)) remaining.set(leaf, (remaining.get(leaf) ?? new Set()).add(kindOf(key)));
+  });
+  if (remaining.size === 0) return rotations;
+
+  const hadRefreshToken = refreshTokenOf(before.storage) !== undefined;
   return rotations.map((rotation) => {
-    const { key, last } = rotation;
-    const isStillUsed =
-      kindOf(key) === "refreshToken" ? accessTokens.has(last) : refreshTokens.has(last) || others.has(last);
-    return isStillUsed ? { ...rotation, isStillUsed } : rotation;
+    const kinds = remaining.get(rotation.last);
+    const otherRole = kindOf(rotation.key) === "refreshToken" ? "accessToken" : "refreshToken";
+    return kinds && (kinds.has(otherRole) || !hadRefreshToken)
+      ? { ...rotation, isStillUsed: true }
+      : rotation;
   });
 }
 

@@ -19,9 +19,9 @@ export interface ProviderPlugin<S extends object = object> {
   readonly metadata: PluginMetadata;
   readonly auth?: AuthProvider<S> | undefined;
   readonly models?: ModelProvider<S> | undefined;
-  /** Behind `/wire`: called at registration and at each reload. Throw to refuse the configuration. */
+  /** Behind `/wire`: called at registration, and whenever the text changes. Throw to refuse the configuration. */
   configure?(configYaml: string, host: HostContext): Awaitable<void>;
-  /** Behind `/wire`: called after the running calls have finished. CLIProxyAPI's host never asks for it. */
+  /** Behind `/wire`: called at the end, after the running calls have finished. */
   shutdown?(): Awaitable<void>;
 }
 

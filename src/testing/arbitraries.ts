@@ -171,6 +171,15 @@ export function registryArbitrary<Extra extends object = object>(
 /**
  * Valid credentials, with secrets in the storage, in a proxy's password, and now and then repeated in
  * the metadata and attributes. Every secret starts with `SECRET-`.
+ *
+ * @example
+ * ```ts
+ * import fc from "fast-check";
+ * import { redactAuth } from "provider-plugin-kit";
+ * import { authDataArbitrary } from "provider-plugin-kit/arbitraries";
+ *
+ * fc.assert(fc.property(authDataArbitrary(), (auth) => !JSON.stringify(redactAuth(auth)).includes("SECRET-")));
+ * ```
  */
 export function authDataArbitrary(): fc.Arbitrary<AuthData> {
   const date = () =>
