@@ -30,15 +30,16 @@ export const digestOf = (text: string): string =>
 /** A storage's refresh token. One that is nested more deeply is another service's, or an old one. */
 export function refreshTokenOf(storage: unknown): string | undefined {
   let shallowest = Number.POSITIVE_INFINITY;
-  let tokens = new Set<string>();
+  let tokens: string[] = [];
   eachLeaf(storage, (leaf, key, depth) => {
     const token =
       depth <= shallowest && typeof leaf === "string" && kindOf(key) === "refreshToken" && leaf.trim();
     if (!token) return;
-    tokens = depth < shallowest ? new Set([token]) : tokens.add(token);
+    if (depth < shallowest) tokens = [];
+    tokens.push(token);
     shallowest = depth;
   });
-  return [...tokens].sort().join("\0") || undefined;
+  return tokens.length > 1 ? [...new Set(tokens)].sort().join("\0") : tokens[0];
 }
 
 /**

@@ -31,8 +31,10 @@ export function afterReplacing(
 }
 
 /** The grants that the file has had. */
-export const formerGrants = ({ spent = [], enrolled = [] }: Memory): string[] =>
-  [...new Set([...spent, ...enrolled])].filter((digest) => digest !== GAP);
+export function formerGrants({ spent, enrolled }: Memory): string[] {
+  if (!spent && !enrolled) return [];
+  return [...new Set([...(spent ?? []), ...(enrolled ?? [])])].filter((digest) => digest !== GAP);
+}
 
 /** Whether the history lists every grant that a refresh has spent. */
 export const isComplete = ({ spent }: Memory): boolean => spent !== undefined && !spent.includes(GAP);

@@ -5,10 +5,26 @@ import { formerGrants } from "../credential/history.js";
 import type { Snapshot } from "../credential/snapshot.js";
 import type { CredentialFile } from "./file.js";
 
-/** The files of one provider that hold a grant, and those that have had it. */
-interface Users {
-  readonly holders: Set<CredentialFile>;
-  readonly former: Set<CredentialFile>;
+/** Files by a key that names a provider and a grant. */
+type Index = Map<string, Set<CredentialFile>>;
+
+/** A file's keys in the two indexes. `held` is blank if it has no grant of its own. */
+interface Keys {
+  readonly held: string;
+  readonly former: readonly string[];
+}
+
+const NO_KEYS: Keys = { held: "", former: [] };
+
+const keyOf = ({ claim }: Snapshot, grant: string) => `${claim.provider} ${grant}`;
+
+function addTo(index: Index, key: string, file: CredentialFile): void {
+  index.set(key, (index.get(key) ?? new Set()).add(file));
+}
+
+function removeFrom(index: Index, key: string, file: CredentialFile): void {
+  const files = index.get(key);
+  if (files?.delete(file) && files.size === 0) index.delete(key);
 }
 
 /** Every host must choose the same original: the file with the shortest name. */
@@ -20,51 +36,45 @@ const comesBefore = (a: CredentialFile, b: CredentialFile): boolean =>
  * whose grant another file has already spent is never refreshed.
  */
 export class Copies {
-  /** By provider and grant. */
-  readonly #users = new Map<string, Users>();
-  /** Each file's keys in that map. */
-  readonly #keys = new Map<CredentialFile, { held: string; former: readonly string[] }>();
+  readonly #holders: Index = new Map();
+  readonly #formerHolders: Index = new Map();
+  readonly #keys = new Map<CredentialFile, Keys>();
   /** By the same key: the refresh that may be sending the grant. */
   readonly #sending = new Map<string, Promise<unknown>>();
 
   update(file: CredentialFile): void {
     const snapshot = file.lastSnapshot;
-    const last = this.#keys.get(file);
+    const last = this.#keysOf(file);
     this.forget(file);
     if (!snapshot?.claim.hasRefresh) return;
-    const keyOf = (grant: string) => `${snapshot.claim.provider} ${grant}`;
-    const current = snapshot.grant === undefined ? "" : keyOf(snapshot.grant);
+    const current = snapshot.grant === undefined ? "" : keyOf(snapshot, snapshot.grant);
     const held = file.isBorrowed ? "" : current;
     // A borrowed grant is another program's to spend. That program keeps no history, so this host does.
     const history = file.isBorrowed
-      ? [current, ...(last?.former.filter((key) => this.#users.has(key)) ?? [])]
-      : formerGrants(snapshot.document.memory).map(keyOf);
-    const former = [...new Set(history)].filter((key) => key !== held);
+      ? [current, ...last.former.filter((key) => key !== current && this.#holders.has(key))]
+      : formerGrants(snapshot.document.memory).map((grant) => keyOf(snapshot, grant));
+    const former = history.filter((key) => key !== held);
     this.#keys.set(file, { held, former });
-    if (held) this.#usersOf(held).holders.add(file);
-    for (const key of former) this.#usersOf(key).former.add(file);
+    if (held) addTo(this.#holders, held, file);
+    for (const key of former) addTo(this.#formerHolders, key, file);
   }
 
   forget(file: CredentialFile): void {
-    const { held = "", former = [] } = this.#keys.get(file) ?? {};
+    const { held, former } = this.#keysOf(file);
     this.#keys.delete(file);
-    for (const key of [held, ...former]) {
-      const users = this.#users.get(key);
-      users?.holders.delete(file);
-      users?.former.delete(file);
-      if (users?.holders.size === 0 && users.former.size === 0) this.#users.delete(key);
-    }
+    removeFrom(this.#holders, held, file);
+    for (const key of former) removeFrom(this.#formerHolders, key, file);
   }
 
-  /** Whether a file other than `file` holds one of its former grants. */
+  /** Whether a file other than `file` holds this grant. */
   isCopied(file: CredentialFile, grant: string): boolean {
-    const holders = this.#users.get(`${file.lastSnapshot?.claim.provider} ${grant}`)?.holders;
+    const holders = file.lastSnapshot && this.#holders.get(keyOf(file.lastSnapshot, grant));
     return holders !== undefined && holders.size > Number(holders.has(file));
   }
 
   /** The other files that hold this one's grant. */
   copiesOf(file: CredentialFile): CredentialFile[] {
-    return [...(this.#sharing(file)?.holders ?? [])].filter((other) => other !== file && other.snapshot);
+    return [...this.#holdersOf(this.#keysOf(file).held)].filter((other) => other !== file && other.snapshot);
   }
 
   /** The file whose lock guards this one's grant. */
@@ -74,7 +84,7 @@ export class Copies {
 
   /** The snapshot of a file that has just spent this one's grant and cannot be written, as it is after a rename. */
   unsavedSuccessorOf(file: CredentialFile): Snapshot | undefined {
-    const [spender] = this.#sharing(file)?.former ?? [];
+    const spender = this.#spenderOf(file);
     const snapshot = spender?.unsavedReason ? spender.lastSnapshot : undefined;
     return snapshot?.document.memory.spent?.at(-1) === file.snapshot?.grant ? snapshot : undefined;
   }
@@ -82,13 +92,13 @@ export class Copies {
   /** What to tell the operator about a file that is a copy. */
   problemOf(file: CredentialFile): PluginKitError | undefined {
     const refusal = this.#refusalOf(file);
-    if (refusal || !refreshTokenOf(this.#sharing(file) && file.snapshot?.records[0].storage)) return refusal;
-    for (const other of this.#sharing(file)?.holders ?? []) {
+    if (refusal) return refusal;
+    for (const other of this.#holdersOf(this.#keysOf(file).held)) {
       if (!other.snapshot || !comesBefore(other, file)) continue;
-      return new PluginKitError(
-        "conflict",
-        `Its refresh token is also in ${quote(other.name)}, so the two share each refresh; keep only one`,
-      );
+      // Two files with one storage and no refresh token may be meant so, and are refreshed one after the other.
+      if (!refreshTokenOf(other.snapshot.records[0].storage)) return undefined;
+      const advice = "so the two share each refresh; keep only one";
+      return new PluginKitError("conflict", `Its refresh token is also in ${quote(other.name)}, ${advice}`);
     }
     return undefined;
   }
@@ -104,10 +114,10 @@ export class Copies {
     isNeeded: () => boolean,
     refresh: () => Promise<boolean>,
   ): Promise<boolean> {
-    const grantOf = () => this.#keys.get(file)?.held || file.name;
-    while (this.#sending.has(grantOf())) await this.#sending.get(grantOf());
+    const currentKey = () => this.#keysOf(file).held || file.name;
+    while (this.#sending.has(currentKey())) await this.#sending.get(currentKey());
     if (!isNeeded()) return false;
-    const grant = grantOf();
+    const key = currentKey();
     const original = this.originalOf(file);
 
     const attempt = original.locked(async () => {
@@ -116,42 +126,43 @@ export class Copies {
       if (file.error && !file.unsavedReason) throw file.error;
       if (!isNeeded()) return false;
       await Promise.all(this.#relatedTo(file).map((other) => other.check()));
-      if (grantOf() !== grant || this.originalOf(file) !== original) return "wrong-lock";
+      if (currentKey() !== key || this.originalOf(file) !== original) return "wrong-lock";
       const refusal = this.#refusalOf(file);
       if (refusal) throw refusal;
       return refresh();
     });
-    const finish = () => this.#sending.delete(grant);
-    this.#sending.set(grant, attempt.then(finish, finish));
+    const finish = () => this.#sending.delete(key);
+    this.#sending.set(key, attempt.then(finish, finish));
     const result = await attempt;
     return result === "wrong-lock" ? this.exclusively(file, isNeeded, refresh) : result;
   }
 
+  #keysOf(file: CredentialFile): Keys {
+    return this.#keys.get(file) ?? NO_KEYS;
+  }
+
+  #holdersOf(key: string): Iterable<CredentialFile> {
+    return this.#holders.get(key) ?? [];
+  }
+
   /** The files that were last seen with one of this file's grants, past or present. They may have changed since. */
   #relatedTo(file: CredentialFile): CredentialFile[] {
-    const { held = "", former = [] } = this.#keys.get(file) ?? {};
-    const holders = [held, ...former].flatMap((key) => [...(this.#users.get(key)?.holders ?? [])]);
-    return holders.filter((other) => other !== file);
+    const { held, former } = this.#keysOf(file);
+    return [held, ...former].flatMap((key) => [...this.#holdersOf(key)]).filter((other) => other !== file);
   }
 
-  #usersOf(key: string): Users {
-    const users = this.#users.get(key) ?? { holders: new Set(), former: new Set() };
-    this.#users.set(key, users);
-    return users;
-  }
-
-  /** The users of a file's grant, if it is not the only one. */
-  #sharing(file: CredentialFile): Users | undefined {
-    const users = file.lastSnapshot?.canRefresh
-      ? this.#users.get(this.#keys.get(file)?.held ?? "")
-      : undefined;
-    return users && users.holders.size + users.former.size > 1 ? users : undefined;
+  /** A file that has spent this one's grant, or whose own program will. */
+  #spenderOf(file: CredentialFile): CredentialFile | undefined {
+    const [spender] = this.#formerHolders.get(this.#keysOf(file).held) ?? [];
+    return spender;
   }
 
   #refusalOf(file: CredentialFile): PluginKitError | undefined {
-    const [owner] = this.#sharing(file)?.former ?? [];
-    if (!owner) return undefined;
+    const spender = this.#spenderOf(file);
     const advice = "so it is not refreshed; remove it, or log in again";
-    return new PluginKitError("conflict", `Its grant is a copy of one in ${quote(owner.name)}, ${advice}`);
+    return (
+      spender &&
+      new PluginKitError("conflict", `Its grant is a copy of one in ${quote(spender.name)}, ${advice}`)
+    );
   }
 }

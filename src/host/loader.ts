@@ -9,7 +9,8 @@ import type { LoadReport } from "./types.js";
 
 const READS_AT_ONCE = 32;
 /** How long reading may keep the event loop busy. */
-const SLICE_MS = 10;
+const SLICE_MS = 20;
+const SHORT_LIST = 200;
 /** A scan also reads known files again, for other programs' changes: 25 a second, and at most this many at a time. */
 const MS_PER_REREAD = 40;
 const MAX_REREADS = 500;
@@ -21,12 +22,14 @@ const { setTimeout: realTimeout } = globalThis;
 
 /** Calls `work` with each name in turn, and lets the event loop run between slices of a long list. */
 async function inSlices(names: readonly string[], work: (name: string) => unknown): Promise<void> {
-  let sliceStart = performance.now();
+  // Making a long list has already taken a while, so the first slice ends at once.
+  let sliceEnd = 0;
   for (const name of names) {
-    await work(name);
-    if (names.length <= READS_AT_ONCE || performance.now() - sliceStart < SLICE_MS) continue;
+    const result = work(name);
+    if (result instanceof Promise) await result;
+    if (names.length <= SHORT_LIST || performance.now() < sliceEnd) continue;
     await new Promise((resolve) => realTimeout(resolve));
-    sliceStart = performance.now();
+    sliceEnd = performance.now() + SLICE_MS;
   }
 }
 
@@ -105,7 +108,9 @@ export class Loader {
   async #list(): Promise<Set<string>> {
     this.#listedAt = this.#settings.now();
     const listed = await inStore("list", undefined, () => this.#settings.store.list());
-    return new Set(listed.filter(isFileName));
+    const names = new Set<string>();
+    await inSlices(listed, (name) => isFileName(name) && names.add(name));
+    return names;
   }
 
   async #scan(staleMs: number): Promise<void> {
@@ -127,15 +132,17 @@ export class Loader {
   /** Each file is served as soon as it is parsed, so a plugin that hangs holds up no other file. */
   async #readAll(names: readonly string[]): Promise<void> {
     const nextTurn = limiter(READS_AT_ONCE);
-    const newNames = new Set(names.filter((name) => !this.#catalog.known(name)?.snapshot));
+    const newNames: string[] = [];
     const syncs = new Map<string, Promise<void>>();
     await inSlices(names, async (name) => {
       const turn = nextTurn();
       await turn.ready;
-      syncs.set(name, this.#catalog.open(name).sync(turn.release));
+      const file = this.#catalog.open(name);
+      if (!file.snapshot) newNames.push(name);
+      syncs.set(name, file.sync(turn.release));
     });
     await inSlices(names, (name) => syncs.get(name));
-    await inSlices([...newNames], (name) => {
+    await inSlices(newNames, (name) => {
       const file = this.#catalog.known(name);
       const conflict = file && !file.error && this.#catalog.copies.problemOf(file);
       if (conflict) this.#catalog.announce(file, "broken", conflict.message);

@@ -3,7 +3,8 @@ import { toText } from "../core/bytes.js";
 import { MAX_CREDENTIAL_LENGTH } from "../core/json-text.js";
 import { hasCode, ignoring, invalidFile, notRegularFile } from "./errors.js";
 
-const FIRST_READ_BYTES = 16_384;
+/** Node takes a buffer of this size from its pool, and a larger one would make work for the garbage collector. */
+const FIRST_READ_BYTES = 4000;
 /** One UTF-16 code unit takes at most three bytes of UTF-8. */
 const MAX_BYTES = 3 * MAX_CREDENTIAL_LENGTH;
 

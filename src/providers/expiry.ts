@@ -3,20 +3,22 @@ import { type Cursor, isObject, newCursor, report } from "../core/checks.js";
 import type { JsonObject } from "../core/json.js";
 import { parseShallowJson } from "../core/json-text.js";
 import { readTime } from "../core/time.js";
-import { keyName, WELL_KNOWN_KEYS } from "../credential/keys.js";
+import { keyName, kindOf, WELL_KNOWN_KEYS } from "../credential/keys.js";
 import type { Field } from "./file.js";
 import type { TokenReply } from "./options.js";
 
 /** The claims of a token that is a JWT, or else none. No signature is checked. */
 export function claimsIn(token: unknown): JsonObject {
-  const payload = String(token).split(".", 3)[1]?.replaceAll("-", "+").replaceAll("_", "/") ?? "";
+  const payload = String(token).split(".", 3)[1]?.replaceAll("-", "+").replaceAll("_", "/");
+  if (!payload) return {};
   const json = fromBase64(payload.padEnd(Math.ceil(payload.length / 4) * 4, "="));
   const claims = typeof json === "string" && json[0] === "{" && parseShallowJson(json, 65_536, newCursor());
   return isObject(claims) ? (claims as JsonObject) : {};
 }
 
 const LIFETIME_NAMES = ["expiresin", "expiredin"];
-const TIME_NAMES = [...WELL_KNOWN_KEYS.expiry.map(keyName), "expireson", "expiredat"];
+const EXPIRY_NAMES = WELL_KNOWN_KEYS.expiry.map(keyName);
+const TIME_NAMES = [...EXPIRY_NAMES, "expireson", "expiredat"];
 /** No token lives for 31 years, so a larger number of seconds is a Unix time. */
 const MAX_LIFETIME_SECONDS = 1e9;
 
@@ -37,8 +39,9 @@ export function expiryOfFile(
   fields: readonly Field[],
   at: Cursor,
 ): { ms: number; written: unknown } | undefined {
-  for (const name of WELL_KNOWN_KEYS.expiry.map(keyName)) {
-    for (const { path, key, value } of fields) {
+  const expiries = fields.filter(({ key }) => kindOf(key) === "expiry");
+  for (const name of EXPIRY_NAMES) {
+    for (const { path, key, value } of expiries) {
       const ms = keyName(key) === name ? readTime(value) : undefined;
       if (Number.isNaN(ms))
         return report(

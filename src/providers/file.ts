@@ -1,6 +1,6 @@
 import { anyText, type Cursor, isObject, optional, report } from "../core/checks.js";
-import type { JsonObject } from "../core/json.js";
-import { filterKeys } from "../core/json-values.js";
+import type { JsonObject, JsonValue } from "../core/json.js";
+import { type JsonDraft, put } from "../core/json-values.js";
 import { isHostKey } from "../credential/host-keys.js";
 import { type KeyKind, keyName, kindOf } from "../credential/keys.js";
 import type { ParseRequest } from "../plugin/auth-types.js";
@@ -74,10 +74,14 @@ export function tokenIn(fields: readonly Field[], name: string, at: Cursor): str
 }
 
 /** The rest of the file, for `storage`: every value that is not of one of `kinds`. */
-export function otherValues(fields: readonly Field[], kinds: readonly KeyKind[]): JsonObject {
-  // A value at the top wins over a nested one.
-  const all = Object.fromEntries(fields.map(({ key, value }) => [key, value]).reverse()) as JsonObject;
-  return filterKeys(all, (key) => !kinds.includes(kindOf(key) as KeyKind) && !isHostKey(key));
+export function otherValues(fields: readonly Field[], kinds: readonly KeyKind[]): JsonDraft {
+  const values: JsonDraft = {};
+  for (const { key, value } of fields) {
+    // A value at the top comes before a nested one, and wins.
+    const isOther = !kinds.includes(kindOf(key) as KeyKind) && !isHostKey(key) && !Object.hasOwn(values, key);
+    if (isOther) put(values, key, value as JsonValue);
+  }
+  return values;
 }
 
 const textOf = (value: unknown) => (typeof value === "string" && value.trim()) || undefined;

@@ -3,7 +3,7 @@ import { withDeadline } from "../core/deadline.js";
 import type { JsonObject } from "../core/json.js";
 import { defined, filterKeys } from "../core/json-values.js";
 import { failureCode } from "../core/network.js";
-import { readTime, spelledLike, toDate, toIso } from "../core/time.js";
+import { readTime, toDate, toIso } from "../core/time.js";
 import { checkUnmasked } from "../credential/grant.js";
 import { kindOf } from "../credential/keys.js";
 import { DEFAULT_INTERVAL_MS, isFromTheFuture, refreshTimeFor } from "../credential/schedule.js";
@@ -17,13 +17,20 @@ import { type ClientOptions, leadOf, type OAuthStep, type OAuthStorage, type Tok
 // An OAuth credential, from a file or from a token endpoint's reply.
 
 const HOOK_MS = 10_000;
+/** The kinds of key that a storage has in one spelling, whatever the file's is. */
+const READ_KINDS = ["accessToken", "refreshToken", "idToken", "expiry", "issued", "lifetime"] as const;
 
 type Times = Pick<AuthData, "expiresAt" | "nextRefreshAfter">;
 
-function timesOf(options: ClientOptions, storage: Partial<OAuthStorage>, now: number): Times {
+function timesOf(
+  options: ClientOptions,
+  storage: Partial<OAuthStorage>,
+  stated: { expiresAt: number | undefined; issuedAt: number | undefined },
+  now: number,
+): Times {
   const canRefresh = Boolean(storage.refresh_token || options.tokenRequest);
-  const issuedAt = readTime(storage.last_refresh);
-  const expiresAt = storage.access_token ? readTime(storage.expired) : 0;
+  const { issuedAt } = stated;
+  const expiresAt = storage.access_token ? stated.expiresAt : 0;
   if (expiresAt === undefined) {
     // A token of unknown life is refreshed soon, rather than trusted for ever.
     return canRefresh
@@ -40,8 +47,10 @@ function timesOf(options: ClientOptions, storage: Partial<OAuthStorage>, now: nu
 }
 
 /** A time as RFC 3339 text: as it was written, if it already is. */
-const asText = (written: unknown, ms: number) =>
-  String(spelledLike(/T/.test(String(written)) ? written : undefined, ms));
+function asText(written: unknown, ms: number | undefined): string | undefined {
+  if (ms === undefined) return undefined;
+  return typeof written === "string" && /^\d{4}-\d\d-\d\dT[\d:.]{8,}Z$/.test(written) ? written : toIso(ms);
+}
 
 /** @throws `invalid-credential` */
 export function readCredential(
@@ -49,7 +58,7 @@ export function readCredential(
   json: JsonObject,
   now: number,
 ): AuthData<OAuthStorage> {
-  const storage = checked("invalid-credential", "credential file", (at) => {
+  return checked("invalid-credential", "credential file", (at) => {
     const fields = fieldsOf(json, ["accessToken", "refreshToken"]);
     const refresh_token = tokenIn(fields, "refresh_token", at);
     const access_token =
@@ -61,21 +70,20 @@ export function readCredential(
     const issued = fields.find(({ key }) => kindOf(key) === "issued")?.value;
     const issuedAt = readTime(issued) || undefined;
     const stated = expiryOfFile(fields, at);
-    const expiresAt = stated?.ms ?? (readTime(claimsIn(access_token).exp) || undefined);
-    return defined({
-      ...otherValues(fields, ["accessToken", "refreshToken", "idToken", "expiry", "issued", "lifetime"]),
+    const own = readTime(claimsIn(access_token).exp) || undefined;
+    const named = defined({
       access_token,
       refresh_token,
       id_token: tokenIn(fields, "id_token", at),
-      expired: expiresAt === undefined ? undefined : asText(stated?.written, expiresAt),
-      last_refresh: issuedAt === undefined ? undefined : asText(issued, issuedAt),
+      expired: asText(stated?.written, stated?.ms ?? own),
+      last_refresh: asText(issued, issuedAt),
     });
+    const storage = Object.assign(otherValues(fields, READ_KINDS), named);
+    // The token's own expiry counts if it is the earlier, unless it had passed when the token was issued.
+    const isOwnEarlier = stated && own && own < stated.ms && own > (issuedAt ?? 0);
+    const expiresAt = !stated || isOwnEarlier ? own : stated.ms;
+    return { storage, ...accountIn(storage), ...timesOf(options, storage, { expiresAt, issuedAt }, now) };
   });
-  // The token's own expiry counts if it is the earlier, unless it had passed when the token was issued.
-  const own = readTime(claimsIn(storage.access_token).exp) ?? Number.NaN;
-  const isEarlier = own < (readTime(storage.expired) ?? 0) && own > (readTime(storage.last_refresh) ?? 0);
-  const times = timesOf(options, isEarlier ? { ...storage, expired: toIso(own) } : storage, now);
-  return { storage, ...accountIn(storage), ...times };
 }
 
 /** What a hook returns, as JSON. The grant is already redeemed, so a hook that fails must not cost the tokens. */
@@ -126,5 +134,13 @@ export async function readReply(
   // A user id may be a number.
   const names = account ? defined({ account: String(account).trim(), label }) : {};
   const storage = defined({ ...received, ...added, ...names }) as OAuthStorage;
-  return { storage, ...timesOf(options, { ...step.storage, ...storage }, now) };
+  return {
+    storage,
+    ...timesOf(
+      options,
+      { ...step.storage, ...storage },
+      { expiresAt: readTime(storage.expired), issuedAt: now },
+      now,
+    ),
+  };
 }

@@ -1,4 +1,5 @@
-// Uses only web APIs. It builds a manifest, answers a conditional request and completes a login behind the wire.
+// Uses only web APIs. It builds a manifest, answers a conditional request, completes a login behind the wire,
+// and sends a request through a pool.
 import { buildManifest } from "provider-plugin-kit";
 import { createAuthHost, memoryStore } from "provider-plugin-kit/host";
 import { createManifestClient, manifestEndpoint } from "provider-plugin-kit/http";
@@ -27,8 +28,9 @@ async function logIn(store) {
   const replies = [
     { device_code: "d", verification_uri: "https://acme.test", interval: 0.01 },
     { error: "authorization_pending" },
-    { access_token: "first", refresh_token: "r", expires_in: 3600 },
-    { access_token: "sécond", expires_in: 3600 },
+    { access_token: "first", refresh_token: "ré", expires_in: 3600 },
+    { access_token: "second", expires_in: 3600 },
+    { served: true },
   ];
   const auth = deviceCodeProvider({
     identifier: "acme",
@@ -49,7 +51,9 @@ async function logIn(store) {
   const outcome = await host.waitForLogin((await host.startLogin("acme")).state);
   same(outcome.message, undefined);
   const { storage } = await host.refresh(outcome.credentials[0].id);
-  same([storage.access_token, storage.refresh_token, await host.close()], ["sécond", "r", { unsaved: [] }]);
+  const pool = host.pool({ provider: "acme", baseUrl: "https://acme.test/v1" });
+  same(await (await pool.fetch("https://acme.test/v1/chat")).json(), { served: true });
+  same([storage.access_token, storage.refresh_token, await host.close()], ["second", "ré", { unsaved: [] }]);
 }
 
 export async function smoke(store = memoryStore()) {
