@@ -1,4 +1,4 @@
-import { basename, dirname, resolve } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
 import { sameJson } from "../core/json-values.js";
 import { inTurn, limiter } from "../core/limiter.js";
 import { type Change, type Document, writeDocument } from "../credential/document.js";
@@ -48,14 +48,23 @@ export interface Stored {
 /** One credential file in the server's folder, and the refreshes that it must not lose. */
 export class AuthFile {
   readonly name: string;
+  /** Absent for a credential that has no file. */
+  readonly folder: string | undefined;
   readonly #store: CredentialStore;
   /** This process's own users wait in line here, because many that poll for the file's lock starve one another. */
   readonly #nextTurn = limiter(1);
   #refreshes: readonly Refresh[] = [];
+  #refreshCount = 0;
 
-  constructor(store: CredentialStore, name: string) {
+  constructor(store: CredentialStore, name: string, folder?: string) {
     this.name = name;
+    this.folder = folder;
     this.#store = store;
+  }
+
+  /** How many refreshes this process has made for the file, or for a copy of it. */
+  get refreshCount(): number {
+    return this.#refreshCount;
   }
 
   /** @throws `store-failed` if the lock cannot be taken, or the file could not be written. */
@@ -75,6 +84,7 @@ export class AuthFile {
 
   /** Keeps a refresh of `before`, whose `change` was made from `update`. */
   remember(before: Document, update: Update, change: Change): void {
+    this.#refreshCount++;
     const replaced = replacedTexts(before, change(before) ?? before, update);
     if (replaced.length > 0)
       this.#refreshes = [...this.#refreshes, { replaced, change }].slice(-KEPT_REFRESHES);
@@ -122,17 +132,12 @@ export class AuthFile {
   }
 }
 
-/** The files that the server has asked this plugin to write, by path. */
+/** The server's credential files, by path. */
 export class AuthFiles {
   readonly #files = new Map<string, AuthFile>();
   readonly #folders = new Map<string, CredentialStore>();
   /** Stands in for the folder of a credential that has no file. It stays empty. */
   readonly #nowhere = memoryStore();
-
-  /** The file at `path`, if it has been opened. */
-  find(path: string | undefined): AuthFile | undefined {
-    return path ? this.#files.get(resolve(path)) : undefined;
-  }
 
   /** The file at `path`, or without one a stand-in for the credential called `id`. */
   open(path: string | undefined, id = ""): AuthFile {
@@ -140,9 +145,17 @@ export class AuthFiles {
     const key = isFile ? resolve(path) : `id:${id}`;
     const file =
       this.#files.get(key) ??
-      (isFile ? new AuthFile(this.#storeOf(dirname(key)), basename(key)) : new AuthFile(this.#nowhere, id));
+      (isFile
+        ? new AuthFile(this.#storeOf(dirname(key)), basename(key), dirname(key))
+        : new AuthFile(this.#nowhere, id));
     this.#files.set(key, file);
     return file;
+  }
+
+  /** Every credential file in `folder`. */
+  async openAll(folder: string): Promise<AuthFile[]> {
+    const names = await inStore("list", undefined, () => this.#storeOf(folder).list());
+    return names.map((name) => this.open(join(folder, name)));
   }
 
   all(): AuthFile[] {

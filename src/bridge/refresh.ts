@@ -1,15 +1,17 @@
+import { join } from "node:path";
 import { withDeadline } from "../core/deadline.js";
 import { sameJson } from "../core/json-values.js";
 import { asError } from "../core/network.js";
-import { claimWith } from "../credential/catch-up.js";
+import { catchUp } from "../credential/catch-up.js";
 import type { Document } from "../credential/document.js";
 import { stringsIn, tokensIn } from "../credential/grant.js";
 import { updateChange } from "../credential/merge.js";
-import { afterRefresh, givenTimes, NEVER, timesIn } from "../credential/schedule.js";
-import { type CredentialRecord, type Snapshot, snapshotOf } from "../credential/snapshot.js";
+import { readRefreshed } from "../credential/refreshed.js";
+import { NEVER } from "../credential/schedule.js";
+import { type Claim, type CredentialRecord, type Snapshot, snapshotOf } from "../credential/snapshot.js";
 import type { Update } from "../credential/update.js";
 import { callRefresh } from "../invoke/methods.js";
-import type { AuthData, AuthProvider } from "../plugin/auth-types.js";
+import type { AuthProvider } from "../plugin/auth-types.js";
 import { withoutAuthorization } from "../wire/attributes.js";
 import { TOKEN_TIMEOUT_MS } from "../wire/client.js";
 import { goId, goMetadata, goRecord } from "../wire/go-records.js";
@@ -18,6 +20,7 @@ import { parseFile } from "../wire/plugin-service.js";
 import { documentIn } from "../wire/records.js";
 import type { Message } from "../wire/rpc.js";
 import type { AuthFile } from "./auth-file.js";
+import type { Copies, Holder } from "./copies.js";
 
 type Request = Message<"AuthRefreshRequest">;
 
@@ -29,22 +32,32 @@ export interface Job {
   readonly auth: AuthProvider<object>;
   readonly request: Request;
   readonly file: AuthFile;
+  readonly copies: Copies;
   readonly occasion: Occasion;
   /** The occasion for the plugin's `refresh` itself, whose requests use this proxy and signal. */
   occasionWith(proxyUrl: string | undefined, signal: AbortSignal): Occasion;
 }
 
-function parse({ occasion, request, file }: Job, document: Document) {
-  return parseFile(occasion, { path: request.attributes?.path, fileName: file.name }, document);
+/** What the plugin makes of the content of `file`, or `undefined` if it is not the plugin's. */
+async function claimOf({ occasion }: Job, file: AuthFile, document: Document): Promise<Claim | undefined> {
+  const { provider } = occasion;
+  if ((document.fields.type ?? provider) !== provider) return undefined;
+  const path = file.folder && join(file.folder, file.name);
+  const parsed = await parseFile(occasion, { path, fileName: file.name }, document);
+  return parsed && { provider, hasRefresh: true, parsed, json: document.json };
 }
 
-const snapshotWith = ({ occasion }: Job, document: Document, parsed: readonly AuthData[]): Snapshot =>
-  snapshotOf(document, { provider: occasion.provider, hasRefresh: true, parsed }, false);
+/** The same, but `undefined` too if the plugin fails or is slow. */
+const quickClaimOf = (job: Job, file: AuthFile, document: Document) =>
+  withDeadline("parse", PARSE_WAIT_MS, () => claimOf(job, file, document)).catch(() => undefined);
 
-/** What the plugin makes of a file that holds a new token. If it cannot say, `fallback` stands in. */
-async function parseOr(job: Job, document: Document, fallback: readonly AuthData[]) {
-  const parsing = withDeadline("parse", PARSE_WAIT_MS, () => parse(job, document));
-  return (await parsing.catch(() => undefined)) ?? fallback;
+/** What another file holds, or `undefined` if it is missing, broken or not the plugin's. */
+async function readOther(job: Job, other: AuthFile): Promise<Snapshot | undefined> {
+  const stored = await other.read().catch(() => undefined);
+  if (!stored) return undefined;
+  const document = other.catchUp(stored.document);
+  const claim = await quickClaimOf(job, other, document);
+  return claim && snapshotOf(document, claim, false);
 }
 
 /** The position of the record that the server has asked about. */
@@ -75,48 +88,76 @@ function askPlugin(job: Job, snapshot: Snapshot, record: CredentialRecord): Prom
   );
 }
 
+/** A credential after `auth.refresh`, and the other files that have yet to be written with its new tokens. */
+interface Outcome {
+  readonly snapshot: Snapshot;
+  readonly holders: readonly Holder[];
+}
+
+function logUnsaved({ occasion }: Job, file: AuthFile, error: unknown): void {
+  occasion.logError(file.name, `has a new token that is only in memory: ${asError(error).message}`);
+}
+
 /** Spends the file's grant, and merges the result into whatever the file holds by then. */
-async function renew(job: Job, snapshot: Snapshot): Promise<Snapshot> {
-  const { file, occasion } = job;
-  const { document: before, claim } = snapshot;
+async function renew(job: Job, snapshot: Snapshot): Promise<Outcome> {
+  const { file, copies, occasion } = job;
+  const before = snapshot.document;
   const record = snapshot.records[indexIn(job, snapshot)] as CredentialRecord;
+  const holders = await copies.holdersOf(snapshot.grant, file, (other) => readOther(job, other));
   const update = await askPlugin(job, snapshot, record);
 
   // The old token may be spent by now, so nothing from here on may throw.
-  const expected = updateChange(snapshot, record.storage, update)(before) ?? before;
-  const parsed = await parseOr(job, expected, claimWith(claim, update).parsed);
-  const now = occasion.now();
-  const times = afterRefresh(givenTimes(update, timesIn(claim.parsed), timesIn(parsed), now), now);
+  const parse = (document: Document) => quickClaimOf(job, file, document);
+  const means = { parse, now: occasion.now };
+  const { claim, times } = await readRefreshed(snapshot, record.storage, update, means);
   const change = updateChange(snapshot, record.storage, update, { times, isCopied: () => false });
 
   const { document: latest, stored } = await file.newest(before);
   const after = change(latest) ?? latest;
   file.remember(before, update, change);
-  await file.replace(stored, after).catch((error) => {
-    occasion.logError(file.name, `has a new token that is only in memory: ${asError(error).message}`);
+  copies.noteChange(file);
+  for (const holder of holders) {
+    const live = snapshotOf(change(before) ?? before, claim, false);
+    holder.file.remember(holder.snapshot.document, update, catchUp(holder.snapshot, live).change);
+    copies.noteChange(holder.file);
+  }
+  await file.replace(stored, after).catch((error) => logUnsaved(job, file, error));
+  const claimAfter = sameJson(after.json, claim.json) ? claim : await parse(after);
+  return { snapshot: snapshotOf(after, claimAfter ?? claim, false), holders };
+}
+
+/** Renews the credential, unless there is a newer token than the one in the server's `copy`. The file is locked. */
+async function bringUpToDate(job: Job, copy: Document): Promise<Outcome> {
+  const { file, copies, occasion } = job;
+  const { refreshCount } = file;
+  const { document } = await file.newest(copy);
+  const unclaimed = { provider: occasion.provider, hasRefresh: true, parsed: [{ storage: document.json }] };
+  const snapshot = snapshotOf(document, (await claimOf(job, file, document)) ?? unclaimed, false);
+  const isServerBehind = file.catchUp(copy) !== copy || hasUnseenToken(snapshot, copy);
+  const isUsable = (snapshot.expiresAt ?? NEVER) > occasion.now();
+  if (isServerBehind && isUsable) return { snapshot, holders: [] };
+
+  const renewed = await copies.exclusively(snapshot.grant, async () => {
+    const wasRenewedByCopy = file.refreshCount !== refreshCount;
+    return wasRenewedByCopy ? undefined : renew(job, snapshot);
   });
-  const wasEdited = !sameJson(after.json, expected.json);
-  return snapshotWith(job, after, wasEdited ? await parseOr(job, after, parsed) : parsed);
+  return renewed ?? bringUpToDate(job, copy);
 }
 
 /**
  * Answers `auth.refresh` from the file, as this library's own host would. If the server has missed a newer
  * token, such as one in a reply that it discarded, it is given that one and nothing is spent.
  */
-export function refreshFile(job: Job): Promise<Message<"AuthRefreshResponse">> {
+export async function refreshFile(job: Job): Promise<Message<"AuthRefreshResponse">> {
   const { request, file, occasion } = job;
   const copy = documentIn(request.storage, "StorageJSON");
-  return file.locked(async () => {
-    const { document } = await file.newest(copy);
-    const found = snapshotWith(job, document, (await parse(job, document)) ?? [{ storage: document.json }]);
-    const isServerBehind = file.catchUp(copy) !== copy || hasUnseenToken(found, copy);
-    const isUsable = (found.expiresAt ?? NEVER) > occasion.now();
-    const snapshot = isServerBehind && isUsable ? found : await renew(job, found);
+  const { snapshot, holders } = await file.locked(() => bringUpToDate(job, copy));
+  // Another holder may be a link to this file, and so is written only now that the lock is free.
+  for (const { file: other } of holders) await other.repair().catch((error) => logUnsaved(job, other, error));
 
-    const record = goRecord({ name: file.name, snapshot }, indexIn(job, snapshot), occasion);
-    // The server's own attributes, such as the file's path, would be lost if the reply left them out.
-    const attributes = { ...withoutAuthorization(request.attributes), ...record.attributes };
-    const auth = { ...record, id: request.id, fileName: undefined, attributes };
-    return { auth, nextRefreshAfter: record.nextRefreshAfter };
-  });
+  const record = goRecord({ name: file.name, snapshot }, indexIn(job, snapshot), occasion);
+  // The server's own attributes, such as the file's path, would be lost if the reply left them out.
+  const attributes = { ...withoutAuthorization(request.attributes), ...record.attributes };
+  const auth = { ...record, id: request.id, fileName: undefined, attributes };
+  return { auth, nextRefreshAfter: record.nextRefreshAfter };
 }

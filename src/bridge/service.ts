@@ -11,6 +11,7 @@ import type { Context } from "../wire/occasion.js";
 import { documentIn } from "../wire/records.js";
 import type { Call, Message, Service } from "../wire/rpc.js";
 import { AuthFiles } from "./auth-file.js";
+import { Copies } from "./copies.js";
 import { loginPlacer, pollWithCallback } from "./logins.js";
 import { ModelCache } from "./model-cache.js";
 import { refreshFile } from "./refresh.js";
@@ -39,6 +40,7 @@ export function bridgeService(
   transport: Transport,
 ): { service: Service; finish(): Promise<void> } {
   const files = new AuthFiles();
+  const copies = new Copies(files);
   const side = pluginSide(plugin, { callHost, send: senderOf(transport), placeLogin: loginPlacer(files) });
   const wire = side.service as Required<Service>;
   const models = new ModelCache();
@@ -62,8 +64,10 @@ export function bridgeService(
 
   /** The file's text with the refreshes that it has missed, which are also written back to it. */
   function liveText({ path, json }: Message<"AuthParseRequest">): string | Uint8Array | undefined {
-    const file = files.find(path);
-    if (!file) return json;
+    if (!path) return json;
+    const file = files.open(path);
+    copies.noteChange(file);
+    if (file.refreshCount === 0) return json;
     try {
       const document = documentIn(json, "RawJSON");
       const live = file.catchUp(document);
@@ -85,7 +89,7 @@ export function bridgeService(
     const occasionWith = (proxyUrl: string | undefined, signal: AbortSignal) =>
       side.occasionFor(withProxy(request, proxyUrl), signal);
     try {
-      return await refreshFile({ auth, request, file, occasion, occasionWith });
+      return await refreshFile({ auth, request, file, copies, occasion, occasionWith });
     } catch (error) {
       // The server logs this only when it is debugging.
       occasion.logError(file.name, `was not refreshed: ${asError(error).message}`);

@@ -1,10 +1,8 @@
 import { withDeadline } from "../core/deadline.js";
-import { claimWith } from "../credential/catch-up.js";
 import { refreshTokenOf } from "../credential/grant.js";
 import { updateChange } from "../credential/merge.js";
-import { afterRefresh, DEFAULT_LEAD_MS, givenTimes, timesIn } from "../credential/schedule.js";
-import type { Claim } from "../credential/snapshot.js";
-import { changesAnything, type Update } from "../credential/update.js";
+import { readRefreshed } from "../credential/refreshed.js";
+import { changesAnything } from "../credential/update.js";
 import { callModels, callRefresh } from "../invoke/methods.js";
 import type { ModelInfo } from "../plugin/models.js";
 import type { Catalog } from "./catalog.js";
@@ -19,20 +17,6 @@ export interface Parts {
   readonly settings: Settings;
   readonly plugins: Plugins;
   readonly catalog: Catalog;
-}
-
-/** What the plugin makes of the file after an update. A new token must not wait long for that, or fail with it. */
-async function claimAfter({ settings, plugins }: Parts, entry: Entry, update: Update): Promise<Claim> {
-  const { document, claim } = entry.snapshot;
-  const changed = updateChange(entry.snapshot, entry.record.storage, update)(document) ?? document;
-  const parsed = await plugins.claim(entry.file.name, changed, settings.shortWaitMs).catch(() => undefined);
-  if (parsed) return parsed;
-  // The lifetime is unknown, so the next refresh comes soon.
-  const nextRefreshAfter = new Date(settings.now() + DEFAULT_LEAD_MS);
-  return claimWith(
-    { ...claim, parsed: claim.parsed.map((record) => ({ ...record, nextRefreshAfter })) },
-    update,
-  );
 }
 
 /**
@@ -50,12 +34,10 @@ export function renew(parts: Parts, entry: Entry, onKept: () => void): Promise<v
       plugins.auth(entry.provider),
       entry.request,
     );
-    const claim = await claimAfter(parts, entry, update);
-    const now = settings.now();
-    const times = afterRefresh(
-      givenTimes(update, timesIn(snapshot.claim.parsed), timesIn(claim.parsed), now),
-      now,
-    );
+    const { claim, times } = await readRefreshed(snapshot, record.storage, update, {
+      parse: (document) => plugins.claim(entry.file.name, document, settings.shortWaitMs),
+      now: settings.now,
+    });
 
     // By now the file may have been removed, and its name given to another.
     const file = catalog.open(entry.file.name);

@@ -1,6 +1,6 @@
 import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { createAuthHost } from "provider-plugin-kit/host";
 import { fileStore } from "provider-plugin-kit/node";
@@ -141,7 +141,59 @@ describe.each([
   });
 });
 
+describe.each([
+  { shape: "a flat file", kind: "device", reshape: (json) => json, grant: (json) => json.refresh_token },
+  { shape: "nested tokens", kind: "device", reshape: nested, grant: (json) => json.tokens.refresh_token },
+  { shape: "tokens under other names", kind: "odd", reshape: odd, grant: (json) => json.ticket },
+])("two copies of $shape", ({ kind, reshape, grant }) => {
+  test("share each refresh, and keep their own settings", async () => {
+    const { api, add, read, refresh } = await start({ kind });
+    const json = reshape(api.newFile("ann"));
+    const other = reshape(api.newFile("bob"));
+    let records = [await add(json, "a.json"), await add({ ...json, prefix: "team" }, "b.json")];
+    await add(other, "c.json");
+    for (let round = 1; round <= 6; round++) {
+      records = await Promise.all(
+        records.map(async (old) => ({ ...(await refresh(old)), FileName: old.FileName })),
+      );
+      expect(api.seen).toMatchObject({ refreshes: round, reused: 0 });
+      expect(records[1].Attributes.api_key).toBe(records[0].Attributes.api_key);
+    }
+    expect(api.isLive(grant(read("b.json")))).toBe(true);
+    expect(read("b.json").prefix).toBe("team");
+    expect(read("a.json")).not.toHaveProperty("prefix");
+    expect(read("c.json")).toEqual(other);
+  });
+
+  test("are both saved by a new child that was shown neither", async () => {
+    const { api, folder, add, read, write } = await start({ kind });
+    const json = reshape(api.newFile("ann"));
+    const record = await add(json, "a.json");
+    write(json, "b.json");
+    await (await start({ kind }, { api, folder })).refresh(record);
+    expect(api.isLive(grant(read("b.json")))).toBe(true);
+  });
+
+  test("do not end the grant when one is a backup from before a refresh", async () => {
+    const { api, add, ask, read, refresh } = await start({ kind });
+    const json = reshape(api.newFile("ann"));
+    await refresh(await add(json, "a.json"));
+    const { error } = await ask("auth.refresh", await add(json, "backup.json"));
+    expect(error.message).toContain('spent copy of one in "a.json"');
+    expect(api.isLive(grant(read("a.json")))).toBe(true);
+  });
+});
+
 describe("a refresh", () => {
+  test("of a file and of a link to it spends one token", async () => {
+    const { api, add, parse, path, refresh } = await start();
+    const record = await add(api.newFile("ann"));
+    symlinkSync(path(), path("link.json"));
+    const replies = await Promise.all([record, await parse("link.json")].map(refresh));
+    expect(replies[1].Attributes.api_key).toBe(replies[0].Attributes.api_key);
+    expect(api.seen).toMatchObject({ refreshes: 1, reused: 0 });
+  });
+
   test("keeps an edit that is made while it runs, and overlapping ones spend one token", async () => {
     const { api, add, read, write, refresh } = await start();
     const record = await add(api.newFile("ann"));
