@@ -22,6 +22,13 @@ const isRequestAttribute = (name: string): boolean =>
 export const withoutAuthorization = (attributes: Attributes = {}): Attributes =>
   Object.fromEntries(Object.entries(attributes).filter(([name]) => !isRequestAttribute(name)));
 
+/** The header value that must hold the credential: that of `Authorization`, or else of the only header. */
+export function credentialSent(attributes: Attributes): string | undefined {
+  const headers = Object.entries(attributes).filter(([name]) => name.startsWith(HEADER));
+  const onlyValue = headers.length === 1 ? headers[0]?.[1] : undefined;
+  return attributes.api_key ?? attributes[`${HEADER}authorization`] ?? onlyValue;
+}
+
 /** The operator's `headers` in a file. Go makes attributes of them after a parse, but not after a refresh. */
 function operatorHeaders({ headers }: JsonObject): Attributes {
   const attributes: Record<string, string> = {};

@@ -5,6 +5,7 @@ import { stringsIn, tokensIn } from "../credential/grant.js";
 import { isHostKey } from "../credential/host-keys.js";
 import { DEFAULT_INTERVAL_MS, NEVER, type Times } from "../credential/schedule.js";
 import type { Update } from "../credential/update.js";
+import { credentialSent } from "./attributes.js";
 
 // Go's host decides when to refresh from a few keys of `Metadata`, which it also saves in the file.
 
@@ -52,11 +53,15 @@ export function renewSchedule(draft: Draft, before: JsonObject, update: Update, 
 /** Go counts U+FEFF as text and JavaScript trims it away, so only Go takes this for a refresh token. */
 const REFRESH_MARKER = "\ufeff";
 
-/** The text of the storage that a request carries, if there is one. */
+/** The text of the storage that a request carries as its token, if that is known. */
 function tokenSent(storage: JsonObject, attributes: Readonly<Record<string, string>>): string | undefined {
-  const bearer = stringsIn(storage, (key) => !isHostKey(key)).find((text) => text === attributes.api_key);
+  const sent = credentialSent(attributes);
+  const isSent = (text: string) => sent === text || sent?.endsWith(` ${text}`) || sent?.endsWith(`=${text}`);
   const values = Object.values(attributes);
-  return bearer ?? tokensIn(storage).find((token) => values.some((value) => value.endsWith(token)));
+  return (
+    stringsIn(storage, (key) => !isHostKey(key)).find(isSent) ??
+    tokensIn(storage).find((token) => values.some((value) => value.endsWith(token)))
+  );
 }
 
 /** Makes sure that the metadata has text under one of `keys`: the file's own, or else `fallback`. */

@@ -133,6 +133,25 @@ describe("files", () => {
     expect(last.provider_plugin_kit.spent).toHaveLength(2);
   });
 
+  test.each([
+    ["another scheme", ({ pass, region }) => ({ authorization: `Zap ${pass}`, "x-region": region })],
+    ["its only header", ({ pass }) => ({ "x-pass": pass })],
+    ["a cookie", ({ pass }) => ({ cookie: `session=${pass}` })],
+  ])(
+    "Go sees a token with a name of the plugin's own change, when it is sent in %s",
+    async (_, headersOf) => {
+      const { parse, refresh } = go({
+        identifier: "acme",
+        parse: ({ json: { region, pass } }) => ({ handled: true, auth: { storage: { region, pass } } }),
+        refresh: () => ({ storage: { pass: "second" } }),
+        authorize: ({ storage }) => ({ headers: headersOf(storage), baseUrl }),
+      });
+      const parsed = await parse({ region: "eu", pass: "first" });
+      expect(parsed.Metadata.access_token).toBe("first");
+      expect((await refresh(parsed)).Metadata.access_token).toBe("second");
+    },
+  );
+
   test("with no refresh token, Go still repairs a 401, and the plugin sees no token that it lacks", async () => {
     const provider = oauth({ tokenRequest: () => ({ grant_type: "client_credentials" }) });
     const saved = goFile(await go(provider).parse({ access_token: "at-0" }));
