@@ -14,7 +14,9 @@ interface Waiter {
 
 /** Lets `size` turns run at once, in order of arrival. */
 export function limiter(size: number): () => Turn {
-  const queues = [0, 1].map(() => ({ items: [] as Waiter[], head: 0 }));
+  const urgent = { items: [] as Waiter[], head: 0 };
+  const ordinary = { items: [] as Waiter[], head: 0 };
+  const queues = [urgent, ordinary];
   let running = 0;
 
   function pump(): void {
@@ -36,12 +38,12 @@ export function limiter(size: number): () => Turn {
     const ready = new Promise<void>((resolve) => {
       waiter.start = resolve;
     });
-    queues[1]?.items.push(waiter);
+    ordinary.items.push(waiter);
     pump();
     return {
       ready,
       hurry() {
-        if (waiter.state === "waiting") queues[0]?.items.push(waiter);
+        if (waiter.state === "waiting") urgent.items.push(waiter);
       },
       release() {
         if (waiter.state === "running") running--;

@@ -8,7 +8,7 @@ export interface Settings extends AuthHostOptions {
   readonly timeoutMs: number;
   readonly concurrency: number;
   readonly maxStaleMs: number;
-  /** How long a refresh or a poll may go on after its caller has left. */
+  /** How long a refresh or a poll may take in all. It goes on after its caller has left. */
   readonly longTimeoutMs: number;
   /** How long a request waits for something that it can do without, such as a slow store. */
   readonly shortWaitMs: number;

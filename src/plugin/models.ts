@@ -96,19 +96,22 @@ const offers = (all: readonly string[] | undefined, name: string) =>
  */
 export function toRegistryModels(models: readonly ModelInfo[]): DiscoveredModel[] {
   const ids = new Set<string>();
-  return models
-    .filter(({ id }) => id?.trim() && ids.size < ids.add(id).size)
-    .map((model) =>
-      defined({
-        id: model.id,
-        name: model.displayName || model.id,
-        contextLength: known(model.contextLength),
-        maxInputTokens: known(model.inputTokenLimit),
-        maxOutputTokens: known(model.maxCompletionTokens) ?? known(model.outputTokenLimit),
-        toolCalling: offers(model.supportedParameters, "tools"),
-        supportsReasoning: model.thinking ? true : undefined,
-        supportsVision: offers(model.supportedInputModalities, "image"),
-        supportsVideo: offers(model.supportedInputModalities, "video"),
-      }),
-    );
+  function hasNewId({ id }: ModelInfo): boolean {
+    if (!id?.trim() || ids.has(id)) return false;
+    ids.add(id);
+    return true;
+  }
+  return models.filter(hasNewId).map((model) =>
+    defined({
+      id: model.id,
+      name: model.displayName || model.id,
+      contextLength: known(model.contextLength),
+      maxInputTokens: known(model.inputTokenLimit),
+      maxOutputTokens: known(model.maxCompletionTokens) ?? known(model.outputTokenLimit),
+      toolCalling: offers(model.supportedParameters, "tools"),
+      supportsReasoning: model.thinking ? true : undefined,
+      supportsVision: offers(model.supportedInputModalities, "image"),
+      supportsVideo: offers(model.supportedInputModalities, "video"),
+    }),
+  );
 }

@@ -15,7 +15,7 @@ const URL_SECRET = /[?&#;/]([\w.-]+)=([^?&#;]+)|\/\/[^/:@]*:([^/@]+)@/g;
 const WORD_BREAK = /[\s;,=]+/;
 
 /** Whether a credential is really private, and not a stand-in or a place that public text may repeat. */
-export const isKey = (word: string): boolean =>
+const isKey = (word: string): boolean =>
   word.length >= MIN_KEY_LENGTH && !STAND_IN.test(word) && !LOCATION.test(word);
 
 /** Whether text holds a long run of both letters and digits, as generated keys do. */

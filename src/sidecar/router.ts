@@ -53,7 +53,7 @@ export type RouteDecision =
 export interface Router {
   /**
    * Takes the request's body, in the provider's format. A model's name alone does not show which fields
-   * the request has, so it gives `params` wherever a field could be altered.
+   * the request has, so it gives `params` wherever a field is always altered, and checks no values.
    */
   route<RequestBody extends { readonly model: string }>(modelOrBody: string | RequestBody): RouteDecision;
   /** Starts a provider's cooldown. With no id, the sidecar itself is down, and every provider waits. */

@@ -23,7 +23,7 @@ export interface PluginClient {
 
 const SCHEMA_VERSION = 3;
 export const TIMEOUT_MS = 30_000;
-/** A reply that is given up on may hold the only live token, so these wait longer than any host holds a lock. */
+/** A reply that is given up on may hold the only live token, so a refresh or a poll gets much longer. */
 export const TOKEN_TIMEOUT_MS = 600_000;
 /** Two readings of one clock differ by less than this. */
 const CLOCK_JITTER_MS = 20;
