@@ -1,4 +1,5 @@
 import { basename, dirname, join, resolve } from "node:path";
+import { PluginKitError } from "../core/error.js";
 import { sameJson } from "../core/json-values.js";
 import { inTurn, limiter } from "../core/limiter.js";
 import { type Change, type Document, writeDocument } from "../credential/document.js";
@@ -55,6 +56,7 @@ export class AuthFile {
   readonly #nextTurn = limiter(1);
   #refreshes: readonly Refresh[] = [];
   #refreshCount = 0;
+  #lastRead: Stored | undefined;
 
   constructor(store: CredentialStore, name: string, folder?: string) {
     this.name = name;
@@ -79,7 +81,16 @@ export class AuthFile {
   /** @throws if the file is there, and cannot be read as a credential. */
   async read(): Promise<Stored | undefined> {
     const text = await inStore("read", this.name, () => this.#store.read(this.name));
-    return text === undefined ? undefined : { text, document: documentIn(text, this.name) };
+    // The server empties a file before it rewrites it. That is not a credential with no keys.
+    if (text?.trim() === "") throw new PluginKitError("invalid-credential", "The credential file is empty");
+    this.#lastRead = text === undefined ? undefined : { text, document: documentIn(text, this.name) };
+    return this.#lastRead;
+  }
+
+  /** The content with the refreshes that it has missed. While the server is rewriting the file, the last whole one. */
+  async liveContent(): Promise<Document | undefined> {
+    const stored = await this.read().catch(() => this.#lastRead);
+    return stored && this.catchUp(stored.document);
   }
 
   /** Keeps a refresh of `before`, whose `change` was made from `update`. */

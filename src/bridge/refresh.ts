@@ -51,11 +51,10 @@ async function claimOf({ occasion }: Job, file: AuthFile, document: Document): P
 const quickClaimOf = (job: Job, file: AuthFile, document: Document) =>
   withDeadline("parse", PARSE_WAIT_MS, () => claimOf(job, file, document)).catch(() => undefined);
 
-/** What another file holds, or `undefined` if it is missing, broken or not the plugin's. */
+/** What another file holds, or `undefined` if it is missing or not the plugin's. */
 async function readOther(job: Job, other: AuthFile): Promise<Snapshot | undefined> {
-  const stored = await other.read().catch(() => undefined);
-  if (!stored) return undefined;
-  const document = other.catchUp(stored.document);
+  const document = await other.liveContent();
+  if (!document) return undefined;
   const claim = await quickClaimOf(job, other, document);
   return claim && snapshotOf(document, claim, false);
 }

@@ -165,6 +165,19 @@ describe.each([
     expect(read("c.json")).toEqual(other);
   });
 
+  test("stay together if the server is halfway through writing one", async () => {
+    const { api, add, parse, path, read, write, refresh } = await start({ kind });
+    const json = reshape(api.newFile("ann"));
+    const record = await add(json, "a.json");
+    await add(json, "b.json");
+    const first = await refresh(record);
+    const whole = read("b.json");
+    writeFileSync(path("b.json"), "");
+    const second = await refresh(first);
+    write(whole, "b.json");
+    expect((await parse("b.json")).Attributes.api_key).toBe(second.Attributes.api_key);
+  });
+
   test("are both saved by a new child that was shown neither", async () => {
     const { api, folder, add, read, write } = await start({ kind });
     const json = reshape(api.newFile("ann"));
@@ -234,6 +247,15 @@ describe("a refresh", () => {
     api.hooks.afterRefresh = () => rmSync(path());
     expect(api.isLive(goFile(await refresh(reply)).refresh_token)).toBe(true);
     expect(existsSync(path())).toBe(false);
+  });
+
+  test("loses no setting if the server has emptied the file to rewrite it", async () => {
+    const { api, add, path, refresh } = await start();
+    const record = await add({ ...api.newFile("ann"), prefix: "team", priority: 3 });
+    api.hooks.afterRefresh = () => writeFileSync(path(), "");
+    const saved = goFile(await refresh(record));
+    expect(saved).toMatchObject({ prefix: "team", priority: 3 });
+    expect(api.isLive(saved.refresh_token)).toBe(true);
   });
 
   test("uses the server's tokens if a new child finds spent ones in the file", async () => {
