@@ -45,7 +45,8 @@ async function memory(folder) {
     return { StatusCode: 200, Body: base64(tokens) };
   });
   const paths = Array.from({ length: 40 }, (_, index) => join(folder, `${index}.json`));
-  for (const path of paths) writeFileSync(path, JSON.stringify(credential(1000)));
+  // Files with one refresh token would be copies, which share their refreshes.
+  for (const path of paths) writeFileSync(path, JSON.stringify({ ...credential(1000), refresh_token: path }));
 
   async function refresh(path) {
     const StorageJSON = readFileSync(path).toString("base64");
