@@ -45,7 +45,7 @@ interface Refresh {
 const HEALTHY: Health = {};
 
 const holdsSameTokens = (last: Snapshot, next: Snapshot | undefined) =>
-  next !== undefined && !hasNewTokens(storagesOf(last), storagesOf(next));
+  next === last || (next !== undefined && !hasNewTokens(storagesOf(last), storagesOf(next)));
 
 /** Decides when to refresh. It owns the refreshes in progress, each file's health, and the schedule. */
 export class Refresher {

@@ -18,28 +18,42 @@ function piecesOf(texts: readonly string[], length: number): Set<string> {
   return pieces;
 }
 
+function hashOf(text: string, start: number): number {
+  let hash = 0;
+  for (let at = start; at < start + PIECE; at++) hash = (Math.imul(hash, BASE) + text.charCodeAt(at)) | 0;
+  return hash;
+}
+
+/** The number of buckets is a power of two. */
+const bucketOf = (hash: number, counts: Uint16Array): number =>
+  Math.imul(hash, 0x9e3779b1) >>> (Math.clz32(counts.length) + 1);
+
+/** Where the first piece from `start` on begins whose bucket is in use. If there is none, it is `last`. */
+function nextCandidate(secret: string, start: number, last: number, counts: Uint16Array): number {
+  let at = start;
+  let hash = hashOf(secret, at);
+  while (at < last && counts[bucketOf(hash, counts)] === 0) {
+    const oldest = Math.imul(secret.charCodeAt(at), OLDEST_WEIGHT);
+    hash = (Math.imul(hash, BASE) + secret.charCodeAt(at + PIECE) - oldest) | 0;
+    at++;
+  }
+  return at;
+}
+
 /**
  * Makes a function that moves each of `wanted` that occurs in a secret to `found`. Cutting out every
  * piece of a secret would take too long, so a rolling hash first rules out nearly all of them.
  */
 function pieceSearch(wanted: Set<string>, found: Set<string>): (secret: string) => void {
-  const bits = Math.min(22, 8 + Math.ceil(Math.log2(wanted.size + 1)));
-  const counts = new Uint16Array(2 ** bits);
-  const bucketOf = (hash: number) => Math.imul(hash, 0x9e3779b1) >>> (32 - bits);
-  for (const piece of wanted) {
-    let hash = 0;
-    for (let at = 0; at < PIECE; at++) hash = (Math.imul(hash, BASE) + piece.charCodeAt(at)) | 0;
-    (counts[bucketOf(hash)] as number)++;
-  }
+  const counts = new Uint16Array(2 ** Math.min(22, 6 + Math.ceil(Math.log2(wanted.size + 1))));
+  for (const piece of wanted) (counts[bucketOf(hashOf(piece, 0), counts)] as number)++;
   return (secret) => {
-    let hash = 0;
-    for (let end = 0; end < secret.length; end++) {
-      const oldest = end < PIECE ? 0 : Math.imul(secret.charCodeAt(end - PIECE), OLDEST_WEIGHT);
-      hash = (Math.imul(hash, BASE) + secret.charCodeAt(end) - oldest) | 0;
-      if (counts[bucketOf(hash)] === 0 || end < PIECE - 1) continue;
-      const piece = secret.slice(end + 1 - PIECE, end + 1);
+    const last = secret.length - PIECE;
+    for (let at = 0; at <= last; at++) {
+      at = nextCandidate(secret, at, last, counts);
+      const piece = secret.slice(at, at + PIECE);
       if (!wanted.delete(piece)) continue;
-      (counts[bucketOf(hash)] as number)--;
+      (counts[bucketOf(hashOf(piece, 0), counts)] as number)--;
       found.add(piece);
     }
   };

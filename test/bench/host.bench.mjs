@@ -240,8 +240,9 @@ async function* ticks() {
   });
 }
 
-async function* scrubbing() {
-  const parts = Array.from({ length: 4000 }, () => randomBytes(1500).toString("base64"));
+async function* scrubbing(count) {
+  const parts = Array.from({ length: count }, () => randomBytes(6e6 / count).toString("base64"));
+  const quoted = encodeURIComponent(parts.at(-1).slice(0, 10_000));
   const text = JSON.stringify({ type: "acme", parts });
   let thrownAt;
   let heapAtThrow;
@@ -249,7 +250,7 @@ async function* scrubbing() {
     globalThis.gc();
     heapAtThrow = usedBytes();
     thrownAt = performance.now();
-    throw new Error(`HTTP 500 from https://acme.test/token?t=${encodeURIComponent(parts[3000])}`);
+    throw new Error(`HTTP 500 from https://acme.test/token?t=${quoted}`);
   }
   const parse = ({ json }) => ({ handled: true, auth: { storage: json } });
   const host = await loadedHost(memoryStore({ "a.json": text }), {
@@ -258,14 +259,14 @@ async function* scrubbing() {
   await host.refresh("a.json").catch(() => {});
   const ms = performance.now() - thrownAt;
   const bytes = usedBytes() - heapAtThrow;
-  const input = "an 8 MB credential of 2 KB strings";
+  const input = `an 8 MB credential, in ${count.toLocaleString("en")} strings`;
   yield budget("Scrubbing one error", input, ms, 100);
   const value = `${(bytes / 1e6).toFixed(1)} MB`;
   yield { path: "Memory for that", input, value, ratio: bytes / text.length, against: "its size", target: 3 };
 }
 
 export default async function* () {
-  yield* scrubbing();
+  for (const count of [4000, 2, 50_000]) yield* scrubbing(count);
   for (const size of [10, 1000, 10_000]) yield* fromFiles(size);
   yield* hungRefresh();
   yield* singleCredential();

@@ -172,6 +172,14 @@ test("any 12 characters of a large credential are found, however they are escape
   expect(message).toBe("<[REDACTED]> <[REDACTED]>");
 });
 
+test.each([12, 13, 40])("every run of 12 characters in a secret of %i is found", async (length) => {
+  const secret = createHash("sha256").update("secret").digest("hex").slice(0, length);
+  for (let start = 0; start + 12 <= length; start++) {
+    const { message } = await afterFailure({ parts: [secret] }, () => `<${secret.slice(start, start + 12)}>`);
+    expect(message).toBe("<[REDACTED]>");
+  }
+});
+
 test("each part of a credential prints redacted, at any depth", async () => {
   const tokens = { access_token: "CANARY-a", list: [{ odd: "CANARY-b" }] };
   const parse = ({ json }) => ({
