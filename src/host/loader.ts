@@ -20,19 +20,6 @@ const MISSING_MS = 60_000;
 // Taken at import, so that a large load still finishes in a test that has since replaced the timers.
 const { setTimeout: realTimeout } = globalThis;
 
-/** Calls `work` with each name in turn, and lets the event loop run between slices of a long list. */
-async function inSlices(names: readonly string[], work: (name: string) => unknown): Promise<void> {
-  // Making a long list has already taken a while, so the first slice ends at once.
-  let sliceEnd = 0;
-  for (const name of names) {
-    const result = work(name);
-    if (result instanceof Promise) await result;
-    if (names.length <= SHORT_LIST || performance.now() < sliceEnd) continue;
-    await new Promise((resolve) => realTimeout(resolve));
-    sliceEnd = performance.now() + SLICE_MS;
-  }
-}
-
 /** Finds the files in the store: all of them on `load`, and new ones while the host runs. */
 export class Loader {
   readonly #settings: Settings;
@@ -42,6 +29,8 @@ export class Loader {
   #missedAt: number | undefined;
   /** The latest load or scan. */
   #reading: Promise<unknown> = Promise.resolve();
+  /** When the event loop must next be let run. */
+  #sliceEnd = 0;
 
   constructor(settings: Settings, catalog: Catalog) {
     this.#settings = settings;
@@ -59,7 +48,7 @@ export class Loader {
     await this.#reading;
 
     const report: LoadReport = { loaded: [], unclaimed: [], broken: [] };
-    await inSlices(sorted, (name) => {
+    await this.#inSlices(sorted, (name) => {
       const file = catalog.known(name);
       if (file?.error) report.broken.push({ name, reason: file.error.message });
       else if (file?.snapshot) for (const { id } of catalog.entriesIn(file)) report.loaded.push(id);
@@ -109,7 +98,7 @@ export class Loader {
     this.#listedAt = this.#settings.now();
     const listed = await inStore("list", undefined, () => this.#settings.store.list());
     const names = new Set<string>();
-    await inSlices(listed, (name) => isFileName(name) && names.add(name));
+    await this.#inSlices(listed, (name) => isFileName(name) && names.add(name));
     return names;
   }
 
@@ -134,18 +123,29 @@ export class Loader {
     const nextTurn = limiter(READS_AT_ONCE);
     const newNames: string[] = [];
     const syncs = new Map<string, Promise<void>>();
-    await inSlices(names, async (name) => {
+    await this.#inSlices(names, async (name) => {
       const turn = nextTurn();
       await turn.ready;
       const file = this.#catalog.open(name);
       if (!file.snapshot) newNames.push(name);
       syncs.set(name, file.sync(turn.release));
     });
-    await inSlices(names, (name) => syncs.get(name));
-    await inSlices(newNames, (name) => {
+    await this.#inSlices(names, (name) => syncs.get(name));
+    await this.#inSlices(newNames, (name) => {
       const file = this.#catalog.known(name);
       const conflict = file && !file.error && this.#catalog.copies.problemOf(file);
       if (conflict) this.#catalog.announce(file, "broken", conflict.message);
     });
+  }
+
+  /** Calls `work` with each name in turn, and lets the event loop run between slices of a long list. */
+  async #inSlices(names: readonly string[], work: (name: string) => unknown): Promise<void> {
+    for (const name of names) {
+      const result = work(name);
+      if (result instanceof Promise) await result;
+      if (names.length <= SHORT_LIST || performance.now() < this.#sliceEnd) continue;
+      await new Promise((resolve) => realTimeout(resolve));
+      this.#sliceEnd = performance.now() + SLICE_MS;
+    }
   }
 }
