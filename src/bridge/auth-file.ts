@@ -56,7 +56,7 @@ export class AuthFile {
   readonly #nextTurn = limiter(1);
   #refreshes: readonly Refresh[] = [];
   #refreshCount = 0;
-  #lastRead: Stored | undefined;
+  #lastSeen: Document | undefined;
 
   constructor(store: CredentialStore, name: string, folder?: string) {
     this.name = name;
@@ -81,16 +81,28 @@ export class AuthFile {
   /** @throws if the file is there, and cannot be read as a credential. */
   async read(): Promise<Stored | undefined> {
     const text = await inStore("read", this.name, () => this.#store.read(this.name));
+    if (text !== undefined) return { text, document: this.see(text) };
+    this.#lastSeen = undefined;
+    return undefined;
+  }
+
+  /**
+   * Takes note of the file's text, as this process or the server has just read it.
+   *
+   * @throws if it cannot be read as a credential.
+   */
+  see(text: string | Uint8Array | undefined): Document {
     // The server empties a file before it rewrites it. That is not a credential with no keys.
-    if (text?.trim() === "") throw new PluginKitError("invalid-credential", "The credential file is empty");
-    this.#lastRead = text === undefined ? undefined : { text, document: documentIn(text, this.name) };
-    return this.#lastRead;
+    if (String(text ?? "").trim() === "")
+      throw new PluginKitError("invalid-credential", "The credential file is empty");
+    this.#lastSeen = documentIn(text, this.name);
+    return this.#lastSeen;
   }
 
   /** The content with the refreshes that it has missed. While the server is rewriting the file, the last whole one. */
   async liveContent(): Promise<Document | undefined> {
-    const stored = await this.read().catch(() => this.#lastRead);
-    return stored && this.catchUp(stored.document);
+    await this.read().catch(() => {});
+    return this.#lastSeen && this.catchUp(this.#lastSeen);
   }
 
   /** Keeps a refresh of `before`, whose `change` was made from `update`. */

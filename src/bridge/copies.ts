@@ -4,8 +4,16 @@ import { inTurn, limiter } from "../core/limiter.js";
 import type { Snapshot } from "../credential/snapshot.js";
 import type { AuthFile, AuthFiles } from "./auth-file.js";
 
-/** What one of the plugin's files holds now, or `undefined` for any other file. It never rejects. */
-type Read = (file: AuthFile) => Promise<Snapshot | undefined>;
+/** What a file holds now. */
+export interface Content {
+  /** Absent if the file is missing or another provider's, or if the plugin's `parse` fails or is slow. */
+  readonly snapshot?: Snapshot | undefined;
+  /** The grants that it has spent, which are known without asking the plugin. */
+  readonly spent: readonly string[];
+}
+
+/** It never rejects. */
+type Read = (file: AuthFile) => Promise<Content>;
 
 /** A file that holds a grant, and its content. */
 export interface Holder {
@@ -19,8 +27,10 @@ export class Copies {
   readonly #listedFolders = new Set<string>();
   /** The files that may have changed since their grants were noted. */
   readonly #changed = new Set<AuthFile>();
-  /** The grants that each file held or had spent when it was last read. */
-  readonly #grants = new Map<AuthFile, readonly (string | undefined)[]>();
+  /** The grant that each file was last known to hold. */
+  readonly #held = new Map<AuthFile, string | undefined>();
+  /** The grants that each file had spent when it was last read. */
+  readonly #spent = new Map<AuthFile, readonly string[]>();
   readonly #nextTurnToRead = limiter(1);
   /** By grant: the refresh that may be sending it. */
   readonly #sending = new Map<string, Promise<unknown>>();
@@ -31,6 +41,11 @@ export class Copies {
 
   noteChange(file: AuthFile): void {
     this.#changed.add(file);
+  }
+
+  /** Whether a file other than `file` was last known to hold `grant`. */
+  isCopied(file: AuthFile, grant: string): boolean {
+    return [...this.#held].some(([other, held]) => other !== file && held === grant);
   }
 
   /** Runs `refresh` while no other file's refresh can send `grant`. */
@@ -51,12 +66,15 @@ export class Copies {
   async holdersOf(grant: string | undefined, file: AuthFile, read: Read): Promise<Holder[]> {
     if (grant === undefined) return [];
     await inTurn(this.#nextTurnToRead(), () => this.#readChanges(file.folder, read));
-    const related = [...this.#grants].filter(([other, grants]) => other !== file && grants.includes(grant));
+    this.#held.set(file, grant);
+    const related = [...this.#spent].filter(
+      ([other, spent]) => other !== file && (this.#held.get(other) === grant || spent.includes(grant)),
+    );
     const holders: Holder[] = [];
     for (const [other] of related) {
-      const snapshot = await read(other);
+      const { snapshot, spent } = await read(other);
       if (snapshot?.grant === grant) holders.push({ file: other, snapshot });
-      else if (snapshot?.document.memory.spent?.includes(grant)) {
+      else if (spent.includes(grant)) {
         const message = `Its grant is a spent copy of one in ${quote(other.name)}; remove it, or log in again`;
         throw new PluginKitError("conflict", message);
       }
@@ -72,8 +90,9 @@ export class Copies {
     }
     for (const file of [...this.#changed]) {
       this.#changed.delete(file);
-      const snapshot = await read(file);
-      if (snapshot) this.#grants.set(file, [snapshot.grant, ...(snapshot.document.memory.spent ?? [])]);
+      const { snapshot, spent } = await read(file);
+      if (snapshot) this.#held.set(file, snapshot.grant);
+      this.#spent.set(file, spent);
     }
   }
 }

@@ -20,7 +20,7 @@ import { parseFile } from "../wire/plugin-service.js";
 import { documentIn } from "../wire/records.js";
 import type { Message } from "../wire/rpc.js";
 import type { AuthFile } from "./auth-file.js";
-import type { Copies, Holder } from "./copies.js";
+import type { Content, Copies, Holder } from "./copies.js";
 
 type Request = Message<"AuthRefreshRequest">;
 
@@ -38,10 +38,14 @@ export interface Job {
   occasionWith(proxyUrl: string | undefined, signal: AbortSignal): Occasion;
 }
 
+const mayBeOurs = ({ occasion: { provider } }: Job, { fields }: Document): boolean =>
+  (fields.type ?? provider) === provider;
+
 /** What the plugin makes of the content of `file`, or `undefined` if it is not the plugin's. */
-async function claimOf({ occasion }: Job, file: AuthFile, document: Document): Promise<Claim | undefined> {
+async function claimOf(job: Job, file: AuthFile, document: Document): Promise<Claim | undefined> {
+  if (!mayBeOurs(job, document)) return undefined;
+  const { occasion } = job;
   const { provider } = occasion;
-  if ((document.fields.type ?? provider) !== provider) return undefined;
   const path = file.folder && join(file.folder, file.name);
   const parsed = await parseFile(occasion, { path, fileName: file.name }, document);
   return parsed && { provider, hasRefresh: true, parsed, json: document.json };
@@ -51,12 +55,11 @@ async function claimOf({ occasion }: Job, file: AuthFile, document: Document): P
 const quickClaimOf = (job: Job, file: AuthFile, document: Document) =>
   withDeadline("parse", PARSE_WAIT_MS, () => claimOf(job, file, document)).catch(() => undefined);
 
-/** What another file holds, or `undefined` if it is missing or not the plugin's. */
-async function readOther(job: Job, other: AuthFile): Promise<Snapshot | undefined> {
+async function readOther(job: Job, other: AuthFile): Promise<Content> {
   const document = await other.liveContent();
-  if (!document) return undefined;
+  if (!document || !mayBeOurs(job, document)) return { spent: [] };
   const claim = await quickClaimOf(job, other, document);
-  return claim && snapshotOf(document, claim, false);
+  return { snapshot: claim && snapshotOf(document, claim, false), spent: document.memory.spent ?? [] };
 }
 
 /** The position of the record that the server has asked about. */
@@ -109,7 +112,8 @@ async function renew(job: Job, snapshot: Snapshot): Promise<Outcome> {
   const parse = (document: Document) => quickClaimOf(job, file, document);
   const means = { parse, now: occasion.now };
   const { claim, times } = await readRefreshed(snapshot, record.storage, update, means);
-  const change = updateChange(snapshot, record.storage, update, { times, isCopied: () => false });
+  const isCopied = (grant: string) => copies.isCopied(file, grant);
+  const change = updateChange(snapshot, record.storage, update, { times, isCopied });
 
   const { document: latest, stored } = await file.newest(before);
   const after = change(latest) ?? latest;

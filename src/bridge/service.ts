@@ -67,9 +67,8 @@ export function bridgeService(
     if (!path) return json;
     const file = files.open(path);
     copies.noteChange(file);
-    if (file.refreshCount === 0) return json;
     try {
-      const document = documentIn(json, "RawJSON");
+      const document = file.see(json);
       const live = file.catchUp(document);
       if (live === document) return json;
       // If this fails, the server still saves the live tokens from the reply.

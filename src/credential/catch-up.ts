@@ -1,6 +1,6 @@
 import { filterKeys } from "../core/json-values.js";
 import type { Change } from "./document.js";
-import { refreshTokenOf, tokensIn } from "./grant.js";
+import { tokensIn } from "./grant.js";
 import { isTimeKind, kindOf } from "./keys.js";
 import { updateChange } from "./merge.js";
 import { remembered } from "./schedule.js";
@@ -19,18 +19,16 @@ export function claimWith({ provider, hasRefresh, parsed }: Claim, update: Updat
 /** Gives `stale` the tokens, times and history of `live`, which has refreshed the grant that both held. */
 export function catchUp(stale: Snapshot, live: Snapshot): { change: Change; claim: Claim } {
   const { storage } = live.records[0];
+  const { spent, renewed } = live.document.memory;
   const isOfTokens = (key: string, value: unknown) =>
-    isTimeKind(kindOf(key)) || tokensIn({ [key]: value }).length > 0;
-  // With no refresh token, the two had the same grant only because they had the same storage.
-  const update = readUpdate(stale.records[0], {
-    storage: refreshTokenOf(storage) ? filterKeys(storage, isOfTokens) : storage,
-  });
+    renewed?.includes(key) || isTimeKind(kindOf(key)) || tokensIn({ [key]: value }).length > 0;
+  const update = readUpdate(stale.records[0], { storage: filterKeys(storage, isOfTokens) });
   const merge = updateChange(stale, stale.records[0].storage, update);
   const change: Change = (latest) => {
     const merged = merge(latest);
     if (!merged || merged === latest) return latest;
-    const { spent } = live.document.memory;
-    return { ...merged, memory: { ...merged.memory, spent, schedule: remembered(live, merged.json) } };
+    const schedule = remembered(live, merged.json);
+    return { ...merged, memory: { ...merged.memory, spent, renewed, schedule } };
   };
   return { change, claim: claimWith(stale.claim, update) };
 }

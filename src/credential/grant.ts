@@ -2,7 +2,7 @@ import { checksum } from "../core/bytes.js";
 import { type Cursor, report } from "../core/checks.js";
 import { eachLeaf } from "../core/json-values.js";
 import { isHostKey } from "./host-keys.js";
-import { isTokenKind, type KeyKind, kindOf } from "./keys.js";
+import { isTimeKind, isTokenKind, type KeyKind, kindOf } from "./keys.js";
 
 // A grant is what a login earns and a refresh spends. Usually it is a refresh token.
 
@@ -22,6 +22,9 @@ export const tokensIn = (storage: unknown, kind?: KeyKind): string[] =>
 
 /** Whether a key is the plugin's, and not the host's or one of the operator's well-known ones. */
 const isPluginKey = (key: string) => !isHostKey(key) && key !== "label" && kindOf(key) !== "setting";
+
+/** CLIProxyAPI adds such keys to a file whenever it saves one. */
+const isTimeKey = (key: string) => isTimeKind(kindOf(key)) || key === "refresh_interval_seconds";
 
 /** A short name for a long random text. It is part of the file format, and too short to give the text away. */
 export const digestOf = (text: string): string =>
@@ -44,13 +47,19 @@ export function refreshTokenOf(storage: unknown): string | undefined {
 
 /**
  * A digest that names a storage's grant. That is its refresh token. If it has none, the grant may be under a key
- * of the plugin's own, so all its text stands for it. A plain access token or API key has no grant.
+ * of the plugin's own, so all its values but the times stand for it. A plain access token or API key has no grant.
  */
 export function grantOf(storage: unknown): string | undefined {
   const refreshToken = refreshTokenOf(storage);
   if (refreshToken) return digestOf(refreshToken);
   const unnamed = stringsIn(storage, (key) => isPluginKey(key) && (kindOf(key) ?? "token") === "token");
-  return unnamed.length > 0 ? digestOf(stringsIn(storage, isPluginKey).sort().join("\0")) : undefined;
+  if (unnamed.length === 0) return undefined;
+  const values: string[] = [];
+  eachLeaf(storage, (leaf, key) => {
+    const text = typeof leaf === "string" || typeof leaf === "number" ? String(leaf).trim() : "";
+    if (text && isPluginKey(key) && !isTimeKey(key)) values.push(text);
+  });
+  return digestOf(values.sort().join("\0"));
 }
 
 /** Whether `next` has lost or replaced a token of `last`, or has gained a refresh token. An added note is no change. */

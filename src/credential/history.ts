@@ -1,4 +1,5 @@
 import type { Memory } from "./document.js";
+import { kindOf } from "./keys.js";
 
 // A file remembers digests of the grants that it has had, so that an old copy of it is recognised.
 
@@ -18,6 +19,12 @@ export function afterSpending(
   const isKept = (digest: string, index: number) =>
     index === 0 || index >= all.length - KEPT || isCopied(digest);
   return { spent: [...new Set(all.map((digest, index) => (isKept(digest, index) ? digest : GAP)))] };
+}
+
+/** The history after a refresh has changed these keys of the storage. */
+export function afterRenewing({ renewed = [] }: Memory, keys: readonly string[]): Pick<Memory, "renewed"> {
+  const all = [...new Set([...renewed, ...keys.filter((key) => kindOf(key) === undefined)])];
+  return all.length > 0 ? { renewed: all } : {};
 }
 
 /** The history after a login or an import has put one grant in place of another. */

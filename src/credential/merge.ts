@@ -3,7 +3,7 @@ import { filterKeys, isAlike, type JsonDraft, nonEmpty, own, put, sameJson } fro
 import { matchAccounts } from "./account.js";
 import { type Change, type Document, documentOf, stampOf } from "./document.js";
 import { grantOf, hasNewTokens, stringsIn } from "./grant.js";
-import { afterSpending } from "./history.js";
+import { afterRenewing, afterSpending } from "./history.js";
 import { isHostKey, withHostKeys } from "./host-keys.js";
 import { isTokenKind, kindOf } from "./keys.js";
 import { followRotations, type Rotation } from "./rotation.js";
@@ -113,6 +113,7 @@ export function updateChange(
     return documentOf(json, {
       ...latest.memory,
       ...(refresh && spent && afterSpending(latest.memory, spent, refresh.isCopied)),
+      ...(refresh && afterRenewing(latest.memory, Object.keys(update.storage))),
       schedule: nextSchedule(latest, json),
       login: copies.login?.map((record) => ({
         ...record,

@@ -1,7 +1,8 @@
+import { checksum } from "../core/bytes.js";
 import type { JsonObject } from "../core/json.js";
 import type { JsonDraft } from "../core/json-values.js";
 import { readTime, spelledLike } from "../core/time.js";
-import { stringsIn, tokensIn } from "../credential/grant.js";
+import { refreshTokenOf, stringsIn, tokensIn } from "../credential/grant.js";
 import { isHostKey } from "../credential/host-keys.js";
 import { DEFAULT_INTERVAL_MS, NEVER, type Times } from "../credential/schedule.js";
 import type { Update } from "../credential/update.js";
@@ -53,6 +54,12 @@ export function renewSchedule(draft: Draft, before: JsonObject, update: Update, 
 /** Go counts U+FEFF as text and JavaScript trims it away, so only Go takes this for a refresh token. */
 const REFRESH_MARKER = "\ufeff";
 
+/** Text that only Go can see, and that changes with `token`: a checksum, in spaces and markers. */
+function blankStandIn(token: string): string {
+  const bits = checksum(token).toString(2);
+  return REFRESH_MARKER + bits.replaceAll("0", " ").replaceAll("1", REFRESH_MARKER) + REFRESH_MARKER;
+}
+
 /** The text of the storage that a request carries as its token, if that is known. */
 function tokenSent(storage: JsonObject, attributes: Readonly<Record<string, string>>): string | undefined {
   const sent = credentialSent(attributes);
@@ -90,5 +97,9 @@ function publishUnder(
  */
 export function publishTokens(draft: Draft, attributes: Readonly<Record<string, string>>): void {
   publishUnder(["refreshToken", "refresh_token"], draft, () => REFRESH_MARKER);
-  publishUnder(["access_token", "accessToken"], draft, () => tokenSent(draft.storage, attributes));
+  publishUnder(["access_token", "accessToken"], draft, () => {
+    const token = tokenSent(draft.storage, attributes);
+    // With no refresh token, all of a storage's text names its grant, so Go must save no more text in the file.
+    return token && !refreshTokenOf(draft.storage) ? blankStandIn(token) : token;
+  });
 }

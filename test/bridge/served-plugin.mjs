@@ -17,6 +17,24 @@ const oauth = {
   identify: ({ account }) => ({ account: switches.anonymous ? undefined : account }),
 };
 
+/** Its access token is `pass`, its refresh token is under `grantKey`, and its files say nothing of time. */
+const withOwnNames = (grantKey) => ({
+  identifier,
+  parse: ({ json }) => ({
+    handled: true,
+    auth: { storage: { pass: json.pass, [grantKey]: json[grantKey] } },
+  }),
+  startLogin: () => ({ url: "https://acme.test", state: "s" }),
+  pollLogin: ({ metadata }) => ({ status: "success", auth: { storage: metadata, fileName: "a.json" } }),
+  async refresh({ storage }, host) {
+    const body = new URLSearchParams({ refresh_token: storage[grantKey] });
+    const reply = await (await host.fetch(oauth.tokenUrl, { method: "POST", body })).json();
+    const expiresAt = new Date(host.now() + reply.expires_in * 1000);
+    return { storage: { pass: reply.access_token, [grantKey]: reply.refresh_token }, expiresAt };
+  },
+  authorize: ({ storage }) => ({ headers: { authorization: `Bearer ${storage.pass}` }, baseUrl }),
+});
+
 const providers = {
   device: () => deviceCodeProvider({ ...oauth, deviceAuthorizationUrl: `${origin}/device` }),
   code: () => authorizationCodeProvider({ ...oauth, authorizationUrl: `${origin}/authorize` }),
@@ -30,20 +48,20 @@ const providers = {
     }
     return { ...provider, parse };
   },
-  // Its tokens are under names of its own, and its files say nothing of time.
-  odd: () => ({
-    identifier,
-    parse: ({ json: { pass, ticket } }) => ({ handled: true, auth: { storage: { pass, ticket } } }),
-    startLogin: () => ({ url: "https://acme.test", state: "s" }),
-    pollLogin: ({ metadata }) => ({ status: "success", auth: { storage: metadata, fileName: "a.json" } }),
-    async refresh({ storage }, host) {
-      const body = new URLSearchParams({ refresh_token: storage.ticket });
-      const reply = await (await host.fetch(oauth.tokenUrl, { method: "POST", body })).json();
-      const expiresAt = new Date(host.now() + reply.expires_in * 1000);
-      return { storage: { pass: reply.access_token, ticket: reply.refresh_token }, expiresAt };
-    },
-    authorize: ({ storage }) => ({ headers: { authorization: `Bearer ${storage.pass}` }, baseUrl }),
-  }),
+  odd: () => withOwnNames("ticket"),
+  // Only its access token has a name of its own.
+  half: () => withOwnNames("refresh_token"),
+  // Its storage is the whole file, with the keys that the server adds.
+  whole: () => ({ ...providers.odd(), parse: ({ json }) => ({ handled: true, auth: { storage: json } }) }),
+  // It cannot parse a file that has a note.
+  fussy() {
+    const provider = providers.device();
+    function parse(request, host) {
+      if (request.json.note) throw new Error("No notes");
+      return provider.parse(request, host);
+    }
+    return { ...provider, parse };
+  },
 };
 
 async function modelsForAuth({ storage }, host) {

@@ -85,6 +85,7 @@ function holdRefresh(api) {
 
 const nested = ({ type, account, ...tokens }) => ({ type, account, tokens });
 const odd = ({ type, access_token, refresh_token }) => ({ type, pass: access_token, ticket: refresh_token });
+const half = ({ type, access_token, refresh_token }) => ({ type, pass: access_token, refresh_token });
 
 describe.each([
   { shape: "a flat file", kind: "device", reshape: (json) => json, grant: (json) => json.refresh_token },
@@ -145,6 +146,8 @@ describe.each([
   { shape: "a flat file", kind: "device", reshape: (json) => json, grant: (json) => json.refresh_token },
   { shape: "nested tokens", kind: "device", reshape: nested, grant: (json) => json.tokens.refresh_token },
   { shape: "tokens under other names", kind: "odd", reshape: odd, grant: (json) => json.ticket },
+  { shape: "one token under another name", kind: "half", reshape: half, grant: (json) => json.refresh_token },
+  { shape: "a file that is all storage", kind: "whole", reshape: odd, grant: (json) => json.ticket },
 ])("two copies of $shape", ({ kind, reshape, grant }) => {
   test("share each refresh, and keep their own settings", async () => {
     const { api, add, read, refresh } = await start({ kind });
@@ -178,6 +181,30 @@ describe.each([
     expect((await parse("b.json")).Attributes.api_key).toBe(second.Attributes.api_key);
   });
 
+  test("stay together if one is being written before their first refresh", async () => {
+    const { api, add, parse, path, write, refresh } = await start({ kind });
+    const json = reshape(api.newFile("ann"));
+    const record = await add(json, "a.json");
+    await add(json, "b.json");
+    writeFileSync(path("b.json"), "");
+    const first = await refresh(record);
+    write(json, "b.json");
+    expect((await parse("b.json")).Attributes.api_key).toBe(first.Attributes.api_key);
+  });
+
+  test("stay together when the server saves them at different times", async () => {
+    const { api, add, parse, refresh } = await start({ kind });
+    const json = reshape(api.newFile("ann"));
+    await add(json, "a.json");
+    await add(json, "b.json");
+    for (const name of ["a.json", "b.json", "a.json", "a.json", "b.json"]) {
+      const { Attributes } = await refresh(await add(goFile(await parse(name)), name));
+      for (const each of ["a.json", "b.json"])
+        expect((await parse(each)).Attributes.api_key).toBe(Attributes.api_key);
+    }
+    expect(api.seen).toMatchObject({ refreshes: 5, reused: 0 });
+  });
+
   test("are both saved by a new child that was shown neither", async () => {
     const { api, folder, add, read, write } = await start({ kind });
     const json = reshape(api.newFile("ann"));
@@ -189,12 +216,47 @@ describe.each([
 
   test("do not end the grant when one is a backup from before a refresh", async () => {
     const { api, add, ask, read, refresh } = await start({ kind });
-    const json = reshape(api.newFile("ann"));
-    await refresh(await add(json, "a.json"));
-    const { error } = await ask("auth.refresh", await add(json, "backup.json"));
-    expect(error.message).toContain('spent copy of one in "a.json"');
+    let record = await refresh(await add(reshape(api.newFile("ann")), "a.json"));
+    const json = read("a.json");
+    record = await refresh(record);
+    const backup = await add(json, "backup.json");
+    // This is more refreshes than a file remembers by default.
+    for (let round = 0; round < 12; round++) {
+      const { error } = await ask("auth.refresh", backup);
+      expect(error.message).toContain('spent copy of one in "a.json"');
+      record = await refresh(record);
+    }
     expect(api.isLive(grant(read("a.json")))).toBe(true);
   });
+});
+
+describe("a backup is not refreshed", () => {
+  test("while the server is halfway through writing the live file", async () => {
+    const { api, folder, add, path, refresh } = await start();
+    const json = api.newFile("ann");
+    await refresh(await add(json));
+    const restarted = await start({}, { api, folder });
+    await restarted.parse();
+    const backup = await restarted.add(json, "backup.json");
+    writeFileSync(path(), "");
+    expect((await restarted.ask("auth.refresh", backup)).error.message).toContain("spent copy");
+  });
+
+  test("when the plugin cannot parse the live file", async () => {
+    const { api, add, ask, read, write, refresh } = await start({ kind: "fussy" });
+    const json = api.newFile("ann");
+    await refresh(await add(json));
+    write({ ...read(), note: "edited" });
+    expect((await ask("auth.refresh", await add(json, "backup.json"))).error.message).toContain("spent copy");
+  });
+});
+
+test("two files that differ only in a number are not copies", async () => {
+  const { api, add, read, refresh } = await start({ kind: "whole" });
+  const json = odd(api.newFile("ann"));
+  await add({ ...json, installation: 2 }, "b.json");
+  await refresh(await add({ ...json, installation: 1 }, "a.json"));
+  expect(read("b.json")).toEqual({ ...json, installation: 2 });
 });
 
 describe("a refresh", () => {
@@ -363,7 +425,7 @@ describe("a login", () => {
     const { add, poll, write } = await start({ kind: "odd" });
     write(goFile(await add({ type: "acme", pass: "old-pass", ticket: "old-ticket" })));
     const { Auth } = await poll({ State: "s", Metadata: { pass: "new-pass", ticket: "new-ticket" } });
-    expect(Auth).toMatchObject({ FileName: "a.json", Metadata: { access_token: "new-pass" } });
+    expect(Auth).toMatchObject({ FileName: "a.json", Attributes: { api_key: "new-pass" } });
     expect(JSON.stringify(goFile(Auth))).not.toContain("old-");
   });
 

@@ -378,3 +378,19 @@ test("a login keeps its token beside a redacted value", async () => {
     profile: { plan: "pro" },
   });
 });
+
+test("a copy, and a file that an editor has put back, get tokens under names of the plugin's own", async () => {
+  const file = { type: "acme", pass: "pass-0", refresh_token: "rt-0" };
+  const auth = {
+    parse: ({ json }) => ({ handled: true, auth: { storage: json } }),
+    refresh: () => ({ storage: { pass: "pass-1", refresh_token: "rt-1" } }),
+  };
+  const files = { "a.json": file, "b.json": { ...file, region: "eu" } };
+  const { host, disk } = await setUp({ files, auth });
+  await host.refresh("a.json");
+  expect((await host.get("b.json")).storage).toMatchObject({ pass: "pass-1", region: "eu" });
+
+  await disk.write("a.json", JSON.stringify({ ...file, region: "us" }));
+  await host.load();
+  expect((await host.get("a.json")).storage).toMatchObject({ pass: "pass-1", region: "us" });
+});
