@@ -301,6 +301,25 @@ describe.skipIf(!BINARY)("the real CLIProxyAPI (needs TEST_CLIPROXYAPI)", () => 
     expect(api.seen.reused).toBe(0);
   });
 
+  test("copies with tokens under names of the plugin's own share one refresh for each burst of 401s", async () => {
+    const api = await upstream();
+    const server = await install(api, { acme: { kind: "whole" } });
+    const { access_token: pass, refresh_token: ticket } = api.newFile("ann");
+    for (const name of ["a.json", "b.json"]) server.add(name, { type: "acme", pass, ticket });
+    await server.start("acme-large");
+
+    api.hooks.afterRefresh = () => sleep(50);
+    const body = { model: "acme-large", messages: [] };
+    for (let round = 1; round <= 5; round++) {
+      api.expire("ann");
+      const replies = await Promise.all(Array.from({ length: 8 }, () => server.post(body)));
+      expect(replies.map(({ status }) => status)).toEqual(Array(8).fill(200));
+      expect(api.seen).toMatchObject({ refreshes: round, reused: 0 });
+    }
+    await server.stop();
+    for (const name of ["a.json", "b.json"]) expect(api.isLive(server.read(name).ticket)).toBe(true);
+  });
+
   test("a storm of 401s and disconnects leaves every file with its live token", async () => {
     const api = await upstream();
     // Without this setting, the server would rest an account for half an hour after an abandoned 401.
