@@ -1,4 +1,4 @@
-import { anyText, type Cursor, isObject, optional, report } from "../core/checks.js";
+import { anyText, type Cursor, isBlank, isObject, optional, report } from "../core/checks.js";
 import type { JsonObject, JsonValue } from "../core/json.js";
 import { type JsonDraft, put } from "../core/json-values.js";
 import { isHostKey } from "../credential/host-keys.js";
@@ -34,11 +34,13 @@ export function fieldsOf(json: JsonObject, kinds: readonly KeyKind[]): Field[] {
   const top: Field[] = [];
   const nested: Field[] = [];
   const isWanted = (key: string) => kinds.includes(kindOf(key) as KeyKind);
-  // Beside tokens at the top, an object such as `mcp: { access_token }` is another service's.
-  const hasOwnTokens = Object.keys(json).some(
-    (key) => isWanted(key) && typeof json[key] === "string" && json[key],
+  // A blank token, such as the stand-ins that CLIProxyAPI saves, must not hide a real one.
+  const entries = Object.entries(json).filter(
+    ([key, value]) => !(isWanted(key) && typeof value === "string" && isBlank(value)),
   );
-  for (const [key, value] of Object.entries(json)) {
+  // Beside tokens at the top, an object such as `mcp: { access_token }` is another service's.
+  const hasOwnTokens = entries.some(([key, value]) => isWanted(key) && typeof value === "string");
+  for (const [key, value] of entries) {
     if (isHostKey(key) || kindOf(key) === "setting") continue;
     const mayBeOurs = !hasOwnTokens || /^(?:tokens?|o?auth|credentials?)$/i.test(key);
     const holdsTokens = mayBeOurs && isObject(value) && Object.keys(value).some(isWanted);

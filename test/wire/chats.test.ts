@@ -161,6 +161,15 @@ describe("files", () => {
     expect(provider.parse({ json: saved }, fakeHost()).auth.storage).not.toHaveProperty("refresh_token");
   });
 
+  test.each([
+    ["in an object", { session: { accessToken: "at-0" } }],
+    ["under a short name", { access: "at-0" }],
+  ])("the blank values that Go saves do not hide an access token %s", async (_, json) => {
+    const server = go(oauth({ tokenRequest: () => ({ grant_type: "client_credentials" }) }));
+    const saved = { type: "acme", ...json, access_token: "\ufeff \ufeff", refreshToken: "\ufeff" };
+    expect((await server.parse(saved)).Attributes.api_key).toBe("at-0");
+  });
+
   test("what only a login or a refresh said survives Go's saves, and opens in our host", async () => {
     const expiresAt = new Date(Date.now() + 3_600_000);
     const login = {
