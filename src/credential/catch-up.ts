@@ -1,7 +1,6 @@
 import { filterKeys } from "../core/json-values.js";
 import type { Change } from "./document.js";
-import { tokensIn } from "./grant.js";
-import { isTimeKind, kindOf } from "./keys.js";
+import { isTokenOrTime } from "./grant.js";
 import { updateChange } from "./merge.js";
 import { remembered } from "./schedule.js";
 import type { Claim, Snapshot } from "./snapshot.js";
@@ -19,16 +18,19 @@ export function claimWith({ provider, hasRefresh, parsed }: Claim, update: Updat
 /** Gives `stale` the tokens, times and history of `live`, which has refreshed the grant that both held. */
 export function catchUp(stale: Snapshot, live: Snapshot): { change: Change; claim: Claim } {
   const { storage } = live.records[0];
-  const { spent, renewed } = live.document.memory;
-  const isOfTokens = (key: string, value: unknown) =>
-    renewed?.includes(key) || isTimeKind(kindOf(key)) || tokensIn({ [key]: value }).length > 0;
-  const update = readUpdate(stale.records[0], { storage: filterKeys(storage, isOfTokens) });
-  const merge = updateChange(stale, stale.records[0].storage, update);
+  const { spent, renewed, added } = live.document.memory;
+  const [record] = stale.records;
+  // Where a refresh only filled in a key, a value that the stale file already has is the operator's.
+  const isFromRefresh = (key: string) =>
+    renewed?.includes(key) || (added?.includes(key) && !Object.hasOwn(record.storage, key));
+  const isTaken = (key: string, value: unknown) => isFromRefresh(key) || isTokenOrTime(key, value);
+  const update = readUpdate(record, { storage: filterKeys(storage, isTaken) });
+  const merge = updateChange(stale, record.storage, update);
   const change: Change = (latest) => {
     const merged = merge(latest);
     if (!merged || merged === latest) return latest;
     const schedule = remembered(live, merged.json);
-    return { ...merged, memory: { ...merged.memory, spent, renewed, schedule } };
+    return { ...merged, memory: { ...merged.memory, spent, renewed, added, schedule } };
   };
   return { change, claim: claimWith(stale.claim, update) };
 }

@@ -54,8 +54,10 @@ export type Memory = {
     | undefined;
   /** Digests of the grants that refreshes have spent, oldest first. */
   readonly spent?: readonly string[] | undefined;
-  /** The storage's keys that refreshes have changed, other than well-known ones. A copy takes them too. */
+  /** The storage's keys, besides well-known tokens and times, whose values refreshes have replaced. */
   readonly renewed?: readonly string[] | undefined;
+  /** Likewise, those that refreshes have added. */
+  readonly added?: readonly string[] | undefined;
   /** Digests of the grants that a login or an import has replaced, and of those that replaced them. */
   readonly enrolled?: readonly string[] | undefined;
 };
@@ -110,7 +112,7 @@ function readMemory(value: unknown, at: Cursor): Memory {
   }
   list(checkRecord, memory.login ?? [], at, "login");
   optional(object, memory.metadata, at, "metadata");
-  for (const name of ["spent", "renewed", "enrolled"]) optional(texts, memory[name], at, name);
+  for (const name of ["spent", "renewed", "added", "enrolled"]) optional(texts, memory[name], at, name);
   for (const [key, edit] of Object.entries(optional(object, memory.edits, at, "edits") ?? {}))
     checkRecord(edit, inside(at, "edits"), key);
   return filterKeys(memory as JsonObject, (key, item) => key !== "version" && item !== null);

@@ -2,7 +2,7 @@ import { checksum } from "../core/bytes.js";
 import { type Cursor, report } from "../core/checks.js";
 import { eachLeaf } from "../core/json-values.js";
 import { isHostKey } from "./host-keys.js";
-import { isTimeKind, isTokenKind, type KeyKind, kindOf } from "./keys.js";
+import { isAccountKind, isTimeKind, isTokenKind, type KeyKind, kindOf } from "./keys.js";
 
 // A grant is what a login earns and a refresh spends. Usually it is a refresh token.
 
@@ -20,11 +20,12 @@ export function stringsIn(storage: unknown, isWanted: (key: string) => boolean):
 export const tokensIn = (storage: unknown, kind?: KeyKind): string[] =>
   stringsIn(storage, (key) => (kind ? kindOf(key) === kind : isTokenKind(kindOf(key))));
 
+/** Whether a storage's key is a well-known time, or has a well-known token at any depth. */
+export const isTokenOrTime = (key: string, value: unknown): boolean =>
+  isTimeKind(kindOf(key)) || tokensIn({ [key]: value }).length > 0;
+
 /** Whether a key is the plugin's, and not the host's or one of the operator's well-known ones. */
 const isPluginKey = (key: string) => !isHostKey(key) && key !== "label" && kindOf(key) !== "setting";
-
-/** CLIProxyAPI adds such keys to a file whenever it saves one. */
-const isTimeKey = (key: string) => isTimeKind(kindOf(key)) || key === "refresh_interval_seconds";
 
 /** A short name for a long random text. It is part of the file format, and too short to give the text away. */
 export const digestOf = (text: string): string =>
@@ -47,17 +48,18 @@ export function refreshTokenOf(storage: unknown): string | undefined {
 
 /**
  * A digest that names a storage's grant. That is its refresh token. If it has none, the grant may be under a key
- * of the plugin's own, so all its values but the times stand for it. A plain access token or API key has no grant.
+ * of the plugin's own, so all its text but the times stands for it, with any numbers that name its account.
+ * A plain access token or API key has no grant.
  */
 export function grantOf(storage: unknown): string | undefined {
   const refreshToken = refreshTokenOf(storage);
   if (refreshToken) return digestOf(refreshToken);
   const unnamed = stringsIn(storage, (key) => isPluginKey(key) && (kindOf(key) ?? "token") === "token");
   if (unnamed.length === 0) return undefined;
-  const values: string[] = [];
+  const values = stringsIn(storage, (key) => isPluginKey(key) && !isTimeKind(kindOf(key)));
   eachLeaf(storage, (leaf, key) => {
-    const text = typeof leaf === "string" || typeof leaf === "number" ? String(leaf).trim() : "";
-    if (text && isPluginKey(key) && !isTimeKey(key)) values.push(text);
+    if (typeof leaf === "number" && (/id$/i.test(key) || isAccountKind(kindOf(key))))
+      values.push(String(leaf));
   });
   return digestOf(values.sort().join("\0"));
 }

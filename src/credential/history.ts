@@ -1,5 +1,7 @@
+import type { JsonObject } from "../core/json.js";
+import { filterKeys } from "../core/json-values.js";
 import type { Memory } from "./document.js";
-import { kindOf } from "./keys.js";
+import { isTokenOrTime } from "./grant.js";
 
 // A file remembers digests of the grants that it has had, so that an old copy of it is recognised.
 
@@ -21,10 +23,18 @@ export function afterSpending(
   return { spent: [...new Set(all.map((digest, index) => (isKept(digest, index) ? digest : GAP)))] };
 }
 
-/** The history after a refresh has changed these keys of the storage. */
-export function afterRenewing({ renewed = [] }: Memory, keys: readonly string[]): Pick<Memory, "renewed"> {
-  const all = [...new Set([...renewed, ...keys.filter((key) => kindOf(key) === undefined)])];
-  return all.length > 0 ? { renewed: all } : {};
+/** The history after a refresh has made `changes` to `storage`. */
+export function afterRenewing(
+  memory: Memory,
+  storage: JsonObject,
+  changes: JsonObject,
+): Pick<Memory, "renewed" | "added"> {
+  const keys = Object.keys(filterKeys(changes, (key, value) => !isTokenOrTime(key, value)));
+  const extend = (known: Memory["added"], more: string[]) =>
+    more.length > 0 ? [...new Set([...(known ?? []), ...more])] : known;
+  const replaced = keys.filter((key) => Object.hasOwn(storage, key));
+  const added = keys.filter((key) => !Object.hasOwn(storage, key));
+  return { renewed: extend(memory.renewed, replaced), added: extend(memory.added, added) };
 }
 
 /** The history after a login or an import has put one grant in place of another. */

@@ -113,7 +113,7 @@ export function updateChange(
     return documentOf(json, {
       ...latest.memory,
       ...(refresh && spent && afterSpending(latest.memory, spent, refresh.isCopied)),
-      ...(refresh && afterRenewing(latest.memory, Object.keys(update.storage))),
+      ...(refresh && afterRenewing(latest.memory, storage, update.storage)),
       schedule: nextSchedule(latest, json),
       login: copies.login?.map((record) => ({
         ...record,

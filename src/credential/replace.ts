@@ -62,13 +62,13 @@ export function replaceChange(
     if (keepsGrant)
       for (const key in next.json) json[key] = keepRefreshTokens(own(last, key), json[key], key);
     const { disabled, prefix, proxyUrl } = latest?.fields ?? {};
-    const { spent, renewed, enrolled, edits = next.memory.edits } = latest?.memory ?? {};
+    const { spent, renewed, added, enrolled, edits = next.memory.edits } = latest?.memory ?? {};
     // Another account's grant may live on in another file, so it is forgotten. A forced return to a spent one is not.
     const isOneHistory = old?.isSameAccount || spent?.includes(nextGrant ?? "");
     const history = isOneHistory && { enrolled: afterReplacing(enrolled, endedGrant, nextGrant) };
     return documentOf(withHostKeys(json, { disabled, prefix, proxy_url: proxyUrl, ...defined(hostKeys) }), {
       ...next.memory,
-      ...defined({ spent, renewed, ...history }),
+      ...defined({ spent, renewed, added, ...history }),
       edits,
     });
   };

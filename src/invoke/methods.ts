@@ -1,5 +1,6 @@
 import { PluginKitError } from "../core/error.js";
 import { cloneJson, defined } from "../core/json-values.js";
+import { withoutStandIns } from "../credential/stand-ins.js";
 import { readUpdate, type Update } from "../credential/update.js";
 import type {
   AuthData,
@@ -35,7 +36,7 @@ export function callParse(
   request: ParseRequest,
 ): Promise<readonly AuthData[] | undefined> {
   return call(secretsOf(request.json), async (host) =>
-    readParseResult(await auth.parse(cloneJson(request), host)),
+    readParseResult(await auth.parse({ ...request, json: cloneJson(withoutStandIns(request.json)) }, host)),
   );
 }
 

@@ -34,7 +34,7 @@ export function fieldsOf(json: JsonObject, kinds: readonly KeyKind[]): Field[] {
   const top: Field[] = [];
   const nested: Field[] = [];
   const isWanted = (key: string) => kinds.includes(kindOf(key) as KeyKind);
-  // A blank token, such as the stand-ins that CLIProxyAPI saves, must not hide a real one.
+  // A blank token must not hide a real one.
   const entries = Object.entries(json).filter(
     ([key, value]) => !(isWanted(key) && typeof value === "string" && isBlank(value)),
   );

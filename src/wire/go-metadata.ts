@@ -1,10 +1,10 @@
-import { checksum } from "../core/bytes.js";
 import type { JsonObject } from "../core/json.js";
 import type { JsonDraft } from "../core/json-values.js";
 import { readTime, spelledLike } from "../core/time.js";
 import { refreshTokenOf, stringsIn, tokensIn } from "../credential/grant.js";
 import { isHostKey } from "../credential/host-keys.js";
 import { DEFAULT_INTERVAL_MS, NEVER, type Times } from "../credential/schedule.js";
+import { REFRESH_TOKEN_STAND_IN, standInFor } from "../credential/stand-ins.js";
 import type { Update } from "../credential/update.js";
 import { credentialSent } from "./attributes.js";
 
@@ -51,15 +51,6 @@ export function renewSchedule(draft: Draft, before: JsonObject, update: Update, 
   if (!isStillAhead) metadata.expired = undefined;
 }
 
-/** Go counts U+FEFF as text and JavaScript trims it away, so only Go takes this for a refresh token. */
-const REFRESH_MARKER = "\ufeff";
-
-/** Text that only Go can see, and that changes with `token`: a checksum, in spaces and markers. */
-function blankStandIn(token: string): string {
-  const bits = checksum(token).toString(2);
-  return REFRESH_MARKER + bits.replaceAll("0", " ").replaceAll("1", REFRESH_MARKER) + REFRESH_MARKER;
-}
-
 /** The text of the storage that a request carries as its token, if that is known. */
 function tokenSent(storage: JsonObject, attributes: Readonly<Record<string, string>>): string | undefined {
   const sent = credentialSent(attributes);
@@ -96,10 +87,10 @@ function publishUnder(
  * requests share one refresh only if they see the metadata's access token change.
  */
 export function publishTokens(draft: Draft, attributes: Readonly<Record<string, string>>): void {
-  publishUnder(["refreshToken", "refresh_token"], draft, () => REFRESH_MARKER);
+  publishUnder(["refreshToken", "refresh_token"], draft, () => REFRESH_TOKEN_STAND_IN);
   publishUnder(["access_token", "accessToken"], draft, () => {
     const token = tokenSent(draft.storage, attributes);
     // With no refresh token, all of a storage's text names its grant, so Go must save no more text in the file.
-    return token && !refreshTokenOf(draft.storage) ? blankStandIn(token) : token;
+    return token && !refreshTokenOf(draft.storage) ? standInFor(token) : token;
   });
 }

@@ -7,6 +7,7 @@ import { applyUpdate, updateChange } from "../credential/merge.js";
 import { followRotations } from "../credential/rotation.js";
 import { afterRefresh } from "../credential/schedule.js";
 import { snapshotOf } from "../credential/snapshot.js";
+import { withoutStandIns } from "../credential/stand-ins.js";
 import type { Update } from "../credential/update.js";
 import type { RefreshRequest } from "../plugin/auth-types.js";
 import { withAuthorization } from "./attributes.js";
@@ -25,7 +26,7 @@ const withoutReserved = (json: JsonObject): JsonObject =>
 /** The credential in a request, as a plugin is given it. */
 export function credentialIn(request: Request, provider: string): RefreshRequest {
   const { id = "", metadata = {}, attributes = {} } = request;
-  const storage = withoutReserved(readStorage(request.storage, "StorageJSON"));
+  const storage = withoutStandIns(withoutReserved(readStorage(request.storage, "StorageJSON")));
   return { id, provider, storage, metadata: withoutReserved(metadata), attributes };
 }
 

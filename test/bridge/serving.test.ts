@@ -251,12 +251,12 @@ describe("a backup is not refreshed", () => {
   });
 });
 
-test("two files that differ only in a number are not copies", async () => {
+test("two files that differ only in a numeric id are not copies", async () => {
   const { api, add, read, refresh } = await start({ kind: "whole" });
   const json = odd(api.newFile("ann"));
-  await add({ ...json, installation: 2 }, "b.json");
-  await refresh(await add({ ...json, installation: 1 }, "a.json"));
-  expect(read("b.json")).toEqual({ ...json, installation: 2 });
+  await add({ ...json, installation_id: 2 }, "b.json");
+  await refresh(await add({ ...json, installation_id: 1 }, "a.json"));
+  expect(read("b.json")).toEqual({ ...json, installation_id: 2 });
 });
 
 describe("a refresh", () => {

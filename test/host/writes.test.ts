@@ -379,18 +379,56 @@ test("a login keeps its token beside a redacted value", async () => {
   });
 });
 
-test("a copy, and a file that an editor has put back, get tokens under names of the plugin's own", async () => {
-  const file = { type: "acme", pass: "pass-0", refresh_token: "rt-0" };
+describe("with tokens under names of the plugin's own", () => {
+  /** Each refresh rotates both tokens, names the account, and fills in a region if there is none. */
+  function pluginWith(grantKey) {
+    const sent = [];
+    function refresh({ storage }) {
+      const n = sent.push(storage[grantKey]);
+      const tokens = { pass: `pass-${n}`, [grantKey]: `grant-${n}` };
+      return { storage: { ...tokens, email: "ann@acme.test", region: storage.region ?? "default" } };
+    }
+    return { sent, auth: { parse: ({ json }) => ({ handled: true, auth: { storage: json } }), refresh } };
+  }
+
+  test.each([{ pass: "pass-0" }, {}])(
+    "a copy of %j gets each new token, and keeps its setting",
+    async (pass) => {
+      const file = { type: "acme", ...pass, refresh_token: "grant-0" };
+      const files = { "a.json": file, "b.json": { ...file, region: "eu" } };
+      const { host } = await setUp({ files, auth: pluginWith("refresh_token").auth });
+      for (const n of [1, 2]) {
+        await host.refresh("a.json");
+        const expected = { pass: `pass-${n}`, email: "ann@acme.test", region: "eu" };
+        expect((await host.get("b.json")).storage).toMatchObject(expected);
+      }
+    },
+  );
+
+  test.each(["refresh_token", "ticket"])(
+    "an editor's old copy keeps its edit, and gets its %s back",
+    async (key) => {
+      const file = { type: "acme", pass: "pass-0", [key]: "grant-0", timeout: 30 };
+      const { sent, auth } = pluginWith(key);
+      const { host, disk } = await setUp({ files: { "a.json": file }, auth });
+      await host.refresh("a.json");
+      await disk.write("a.json", JSON.stringify({ ...file, timeout: 60 }));
+      await host.load();
+      const expected = { pass: "pass-1", email: "ann@acme.test", timeout: 60 };
+      expect((await host.get("a.json")).storage).toMatchObject(expected);
+      await host.refresh("a.json");
+      expect(sent).toEqual(["grant-0", "grant-1"]);
+    },
+  );
+});
+
+test("a copy gets an object under a token's name", async () => {
+  const file = { type: "acme", token: { value: "pass-0" }, refresh_token: "rt-0" };
   const auth = {
     parse: ({ json }) => ({ handled: true, auth: { storage: json } }),
-    refresh: () => ({ storage: { pass: "pass-1", refresh_token: "rt-1" } }),
+    refresh: () => ({ storage: { token: { value: "pass-1" }, refresh_token: "rt-1" } }),
   };
-  const files = { "a.json": file, "b.json": { ...file, region: "eu" } };
-  const { host, disk } = await setUp({ files, auth });
+  const { host } = await setUp({ files: { "a.json": file, "b.json": file }, auth });
   await host.refresh("a.json");
-  expect((await host.get("b.json")).storage).toMatchObject({ pass: "pass-1", region: "eu" });
-
-  await disk.write("a.json", JSON.stringify({ ...file, region: "us" }));
-  await host.load();
-  expect((await host.get("a.json")).storage).toMatchObject({ pass: "pass-1", region: "us" });
+  expect((await host.get("b.json")).storage.token).toEqual({ value: "pass-1" });
 });

@@ -170,6 +170,25 @@ describe("files", () => {
     expect((await server.parse(saved)).Attributes.api_key).toBe("at-0");
   });
 
+  test("a plugin whose storage is the whole file never finds the blank values in it", async () => {
+    const auth = {
+      identifier: "acme",
+      parse: ({ json }) => ({ handled: true, auth: { storage: json } }),
+      refresh: ({ storage }) => ({ storage: { pass: `${storage.access_token ?? storage.pass}+` } }),
+      authorize: ({ storage }) => ({
+        headers: { authorization: `Bearer ${storage.access_token ?? storage.pass}` },
+        baseUrl,
+      }),
+    };
+    const { parse, refresh } = go(auth);
+    const saved = goFile(await parse({ pass: "p" }));
+    const parsed = await parse(saved);
+    expect(parsed.Attributes.api_key).toBe("p");
+    expect((await refresh(parsed)).Attributes.api_key).toBe("p+");
+    const { host } = await ourHost(auth, saved);
+    expect((await host.get("a.json")).storage).not.toHaveProperty("access_token");
+  });
+
   test("what only a login or a refresh said survives Go's saves, and opens in our host", async () => {
     const expiresAt = new Date(Date.now() + 3_600_000);
     const login = {
