@@ -4,7 +4,7 @@ import { sameJson } from "../core/json-values.js";
 import { inTurn, limiter } from "../core/limiter.js";
 import { type Change, type Document, writeDocument } from "../credential/document.js";
 import { isFileName } from "../credential/file-names.js";
-import { grantOf, stringsIn } from "../credential/grant.js";
+import { grantOf, textsIn } from "../credential/grant.js";
 import { isTimeKind, kindOf } from "../credential/keys.js";
 import type { Update } from "../credential/update.js";
 import { type CredentialStore, inStore, memoryStore } from "../host/store.js";
@@ -24,12 +24,10 @@ interface Refresh {
   readonly change: Change;
 }
 
-const textsIn = ({ json }: Document) => new Set<unknown>(stringsIn(json, () => true));
-
 /** The texts that an update takes out of a file: its refresh tokens or, if those stay, all but the times. */
 function replacedTexts(before: Document, after: Document, { rotations }: Update): string[] {
-  const inBefore = textsIn(before);
-  const inAfter = textsIn(after);
+  const inBefore = textsIn(before.json);
+  const inAfter = textsIn(after.json);
   const gone = rotations.filter(
     ({ key, last }) => !isTimeKind(kindOf(key)) && inBefore.has(last) && !inAfter.has(last),
   );
@@ -117,7 +115,7 @@ export class AuthFile {
   catchUp(document: Document): Document {
     let latest = document;
     for (const { replaced, change } of this.#refreshes) {
-      const texts = textsIn(latest);
+      const texts = textsIn(latest.json);
       if (replaced.every((text) => texts.has(text))) latest = change(latest) ?? latest;
     }
     return sameJson(latest.json, document.json) ? document : latest;

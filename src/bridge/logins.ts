@@ -1,6 +1,7 @@
 import { readFile, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { filterKeys, someLeaf } from "../core/json-values.js";
+import { mayBelongTo } from "../credential/document.js";
 import { numberedName, randomFileName } from "../credential/file-names.js";
 import { holdsAccount } from "../credential/login.js";
 import { snapshotOf } from "../credential/snapshot.js";
@@ -45,7 +46,7 @@ async function fitInto(file: AuthFile, login: LoginFile, occasion: Occasion): Pr
   if (!stored) return { ...login, name };
   const { provider } = occasion;
   const document = file.catchUp(stored.document);
-  const isOurs = (document.fields.type ?? provider) === provider;
+  const isOurs = mayBelongTo(provider, document);
   const parsed = isOurs && (await parseFile(occasion, { fileName: name }, document));
   if (!parsed) return undefined;
 

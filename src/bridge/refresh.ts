@@ -3,11 +3,11 @@ import { withDeadline } from "../core/deadline.js";
 import { sameJson } from "../core/json-values.js";
 import { asError } from "../core/network.js";
 import { catchUp } from "../credential/catch-up.js";
-import type { Document } from "../credential/document.js";
-import { stringsIn, tokensIn } from "../credential/grant.js";
+import { type Document, mayBelongTo } from "../credential/document.js";
+import { textsIn, tokensIn } from "../credential/grant.js";
+import { isExpired } from "../credential/health.js";
 import { updateChange } from "../credential/merge.js";
 import { readRefreshed } from "../credential/refreshed.js";
-import { NEVER } from "../credential/schedule.js";
 import { type Claim, type CredentialRecord, type Snapshot, snapshotOf } from "../credential/snapshot.js";
 import type { Update } from "../credential/update.js";
 import { callRefresh } from "../invoke/methods.js";
@@ -38,14 +38,10 @@ export interface Job {
   occasionWith(proxyUrl: string | undefined, signal: AbortSignal): Occasion;
 }
 
-const mayBeOurs = ({ occasion: { provider } }: Job, { fields }: Document): boolean =>
-  (fields.type ?? provider) === provider;
-
 /** What the plugin makes of the content of `file`, or `undefined` if it is not the plugin's. */
-async function claimOf(job: Job, file: AuthFile, document: Document): Promise<Claim | undefined> {
-  if (!mayBeOurs(job, document)) return undefined;
-  const { occasion } = job;
+async function claimOf({ occasion }: Job, file: AuthFile, document: Document): Promise<Claim | undefined> {
   const { provider } = occasion;
+  if (!mayBelongTo(provider, document)) return undefined;
   const path = file.folder && join(file.folder, file.name);
   const parsed = await parseFile(occasion, { path, fileName: file.name }, document);
   return parsed && { provider, hasRefresh: true, parsed, json: document.json };
@@ -57,7 +53,7 @@ const quickClaimOf = (job: Job, file: AuthFile, document: Document) =>
 
 async function readOther(job: Job, other: AuthFile): Promise<Content> {
   const document = await other.liveContent();
-  if (!document || !mayBeOurs(job, document)) return { spent: [] };
+  if (!document || !mayBelongTo(job.occasion.provider, document)) return { spent: [] };
   const claim = await quickClaimOf(job, other, document);
   return { snapshot: claim && snapshotOf(document, claim, false), spent: document.memory.spent ?? [] };
 }
@@ -72,7 +68,7 @@ function indexIn({ request, file }: Job, snapshot: Snapshot): number {
 
 /** Whether the file has a token that the server's copy of it lacks. */
 function hasUnseenToken({ document, records }: Snapshot, copy: Document): boolean {
-  const seen = new Set(stringsIn(copy.json, () => true));
+  const seen = textsIn(copy.json);
   const inFile = new Set(tokensIn(document.json));
   return tokensIn(records[0].storage).some((token) => inFile.has(token) && !seen.has(token));
 }
@@ -137,8 +133,7 @@ async function bringUpToDate(job: Job, copy: Document): Promise<Outcome> {
   const unclaimed = { provider: occasion.provider, hasRefresh: true, parsed: [{ storage: document.json }] };
   const snapshot = snapshotOf(document, (await claimOf(job, file, document)) ?? unclaimed, false);
   const isServerBehind = file.catchUp(copy) !== copy || hasUnseenToken(snapshot, copy);
-  const isUsable = (snapshot.expiresAt ?? NEVER) > occasion.now();
-  if (isServerBehind && isUsable) return { snapshot, holders: [] };
+  if (isServerBehind && !isExpired(snapshot, occasion.now())) return { snapshot, holders: [] };
 
   const renewed = await copies.exclusively(snapshot.grant, async () => {
     const wasRenewedByCopy = file.refreshCount !== refreshCount;

@@ -82,6 +82,14 @@ export const documentOf = (json: JsonObject, memory: Memory): Document => ({
   fields: checked("invalid-credential", "credential file", (at) => readHostFields(json, at)),
 });
 
+/** Whether a file's `type` names this provider, or names none. */
+export const mayBelongTo = (provider: string, { fields }: Document): boolean =>
+  (fields.type ?? provider) === provider;
+
+/** The content that a plugin's `parse` is given. Its `type` is in the usual spelling. */
+export const jsonToParse = ({ json, fields }: Document): JsonObject =>
+  fields.type ? { ...json, type: fields.type } : json;
+
 /** A checksum of the plugin's part of a file, whatever the order of its top-level keys. It is part of the file format. */
 export function stampOf(json: JsonObject): string {
   let sum = 0;

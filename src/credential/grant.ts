@@ -16,6 +16,9 @@ export function stringsIn(storage: unknown, isWanted: (key: string) => boolean):
   return found;
 }
 
+/** Every non-blank string in some JSON, for looking values up. */
+export const textsIn = (json: unknown): ReadonlySet<unknown> => new Set(stringsIn(json, () => true));
+
 /** The tokens under well-known keys: those of one kind, or else all. */
 export const tokensIn = (storage: unknown, kind?: KeyKind): string[] =>
   stringsIn(storage, (key) => (kind ? kindOf(key) === kind : isTokenKind(kindOf(key))));

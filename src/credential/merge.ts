@@ -1,8 +1,8 @@
 import type { JsonObject } from "../core/json.js";
 import { filterKeys, isAlike, type JsonDraft, nonEmpty, own, put, sameJson } from "../core/json-values.js";
 import { matchAccounts } from "./account.js";
-import { type Change, type Document, documentOf, stampOf } from "./document.js";
-import { grantOf, hasNewTokens, stringsIn } from "./grant.js";
+import { type Change, type Document, documentOf, mayBelongTo, stampOf } from "./document.js";
+import { grantOf, hasNewTokens, textsIn } from "./grant.js";
 import { afterRenewing, afterSpending } from "./history.js";
 import { isHostKey, withHostKeys } from "./host-keys.js";
 import { isTokenKind, kindOf } from "./keys.js";
@@ -60,8 +60,8 @@ export function applyUpdate(before: Mutable, update: Update): { storage: JsonDra
 
 /** Whether an update that was worked out from `base` is still for the credential that the file now holds. */
 function stillApplies(base: JsonObject, latest: JsonObject, update: Update, isRefresh: boolean): boolean {
-  const inBase = new Set<unknown>(stringsIn(base, () => true));
-  const inLatest = new Set<unknown>(stringsIn(latest, () => true));
+  const inBase = textsIn(base);
+  const inLatest = textsIn(latest);
   const replaced = update.rotations.filter(({ last }) => inBase.has(last));
   const stillHeld = replaced.filter(({ last, next }) => inLatest.has(last) || inLatest.has(next));
   const isOfToken = ({ key }: Rotation) => isTokenKind(kindOf(key));
@@ -102,7 +102,7 @@ export function updateChange(
   }
 
   return (latest) => {
-    if (!latest || (latest.fields.type ?? provider) !== provider) return latest;
+    if (!latest || !mayBelongTo(provider, latest)) return latest;
     if (!stillApplies(base, latest.json, update, refresh !== undefined)) return latest;
 
     const [from, theirs] = followRotations([base, latest.json] as const, update.rotations);

@@ -2,7 +2,7 @@ import type { JsonObject } from "../core/json.js";
 import { defined, filterKeys, own } from "../core/json-values.js";
 import type { AuthData } from "../plugin/auth-types.js";
 import type { Document } from "./document.js";
-import { grantOf, refreshTokenOf } from "./grant.js";
+import { grantOf, hasNewTokens, refreshTokenOf } from "./grant.js";
 import { barePrefix, isHostKey } from "./host-keys.js";
 import { type Times, timesOf } from "./schedule.js";
 
@@ -106,5 +106,8 @@ export function snapshotOf(document: Document, claim: Claim, isBorrowed: boolean
   };
 }
 
-/** The storages of all the records, which share one grant. */
-export const storagesOf = ({ records }: Snapshot): JsonObject[] => records.map(({ storage }) => storage);
+const storagesOf = ({ records }: Snapshot): JsonObject[] => records.map(({ storage }) => storage);
+
+/** Whether a file still has the tokens that it had in `last`. All its records share one grant. */
+export const holdsSameTokens = (last: Snapshot, next: Snapshot | undefined): boolean =>
+  next === last || (next !== undefined && !hasNewTokens(storagesOf(last), storagesOf(next)));

@@ -2,7 +2,7 @@ import { checked, list, object, quote, report } from "../core/checks.js";
 import { withDeadline } from "../core/deadline.js";
 import { PluginKitError } from "../core/error.js";
 import { keepAlive } from "../core/network.js";
-import type { Document } from "../credential/document.js";
+import { type Document, jsonToParse } from "../credential/document.js";
 import { refreshTokenOf } from "../credential/grant.js";
 import { proxyToUse } from "../credential/host-keys.js";
 import type { Claim } from "../credential/snapshot.js";
@@ -118,10 +118,11 @@ export class Plugins {
   }
 
   /** Asks the plugin that a file's `type` names, or with no type each in turn. One's error does not stop the rest. */
-  async claim(fileName: string, { json, fields }: Document, ms?: number): Promise<Claim | undefined> {
+  async claim(fileName: string, document: Document, ms?: number): Promise<Claim | undefined> {
+    const { json, fields } = document;
     const { authDir } = this.#settings.config ?? {};
     const path = authDir ? `${authDir}/${fileName}` : fileName;
-    const shown = fields.type ? { ...json, type: fields.type } : json;
+    const shown = jsonToParse(document);
     let failure: unknown;
     for (const provider of fields.type ? [fields.type] : this.#auth.keys()) {
       const auth = this.#auth.get(provider);

@@ -1,9 +1,8 @@
 import { quote } from "../core/checks.js";
 import { timeLeft } from "../core/deadline.js";
 import { PluginKitError } from "../core/error.js";
-import { hasNewTokens } from "../credential/grant.js";
 import { reasonToWithhold } from "../credential/health.js";
-import { type Snapshot, storagesOf } from "../credential/snapshot.js";
+import { holdsSameTokens, type Snapshot } from "../credential/snapshot.js";
 import type { Catalog } from "./catalog.js";
 import type { Entry } from "./entry.js";
 import type { CredentialFile } from "./file.js";
@@ -169,7 +168,7 @@ export class PoolMembers {
     if (!isMember && !this.#ids.has(file)) return;
     const ids = isMember ? this.#parts.catalog.entriesIn(file).map(({ id }) => id) : [];
     // New tokens are worth a try. A refresh does not lift a limit, but another API key does.
-    const isRenewed = last && next && hasNewTokens(storagesOf(last), storagesOf(next));
+    const isRenewed = last && next && !holdsSameTokens(last, next);
     for (const queue of this.#queues()) {
       for (const id of this.#ids.get(file) ?? []) {
         if (!ids.includes(id)) queue.remove(id);

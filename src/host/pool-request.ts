@@ -1,6 +1,6 @@
 import { isObject } from "../core/checks.js";
 import { PluginKitError } from "../core/error.js";
-import { httpUrl, isLoopback, readBody } from "../core/network.js";
+import { httpUrl, isLoopback, readBody, withoutTrailingSlashes } from "../core/network.js";
 import { digestOf } from "../credential/grant.js";
 import type { Authorization } from "../plugin/auth-types.js";
 
@@ -15,7 +15,7 @@ const AUTH_HEADER =
 const CONNECTION_HEADER =
   /^(?:host|connection|keep-alive|content-length|transfer-encoding|expect|upgrade|te)$/;
 
-const basePath = ({ pathname }: URL) => pathname.replace(/(?<!\/)\/+$/, "");
+const basePath = ({ pathname }: URL) => withoutTrailingSlashes(pathname);
 
 /** The part of a URL's path that lies under `base`. */
 function pathUnder(base: URL, url: URL): string {

@@ -2,7 +2,6 @@ import { startTimer, untilAborted, waitAtMost, withDeadline } from "../core/dead
 import { PluginKitError } from "../core/error.js";
 import { limiter, type Turn } from "../core/limiter.js";
 import { asError } from "../core/network.js";
-import { hasNewTokens } from "../credential/grant.js";
 import {
   afterFailure,
   afterRejection,
@@ -16,7 +15,7 @@ import {
   retryTime,
 } from "../credential/health.js";
 import { NEVER } from "../credential/schedule.js";
-import { type Snapshot, storagesOf } from "../credential/snapshot.js";
+import { holdsSameTokens, type Snapshot } from "../credential/snapshot.js";
 import type { Entry } from "./entry.js";
 import type { CredentialFile } from "./file.js";
 import type { Lifetime } from "./lifetime.js";
@@ -43,9 +42,6 @@ interface Refresh {
 }
 
 const HEALTHY: Health = {};
-
-const holdsSameTokens = (last: Snapshot, next: Snapshot | undefined) =>
-  next === last || (next !== undefined && !hasNewTokens(storagesOf(last), storagesOf(next)));
 
 /** Decides when to refresh. It owns the refreshes in progress, each file's health, and the schedule. */
 export class Refresher {

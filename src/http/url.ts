@@ -1,5 +1,5 @@
 import { PluginKitError } from "../core/error.js";
-import { httpUrl } from "../core/network.js";
+import { httpUrl, withoutTrailingSlashes } from "../core/network.js";
 import type { Env } from "../core/options.js";
 
 /** Where OmniRoute's sidecars look for the manifest. */
@@ -37,7 +37,7 @@ export function manifestUrl(location?: ManifestLocation): string {
   if (url.search || url.hash) {
     throw new PluginKitError("invalid-argument", "origin must not hold a query or fragment");
   }
-  return url.origin + url.pathname.replace(/(?<!\/)\/+$/, "") + MANIFEST_PATH;
+  return url.origin + withoutTrailingSlashes(url.pathname) + MANIFEST_PATH;
 }
 
 /**

@@ -1,4 +1,5 @@
 import { PluginKitError } from "../core/error.js";
+import { withoutTrailingSlashes } from "../core/network.js";
 import type { ManifestProvider } from "./manifest-types.js";
 
 /** The path that a chat request ends in, in each API format that a sidecar can serve. */
@@ -52,8 +53,7 @@ export function chatUrl(provider: ManifestProvider): string {
 
 /** Whether `piece` begins with the slash, or the segments, that `path` ends in. */
 function overlaps(path: string, piece: string): boolean {
-  if (path.endsWith("/"))
-    return piece.startsWith("/") || overlaps(path.replace(/(?<!\/)\/+$/, ""), `/${piece}`);
+  if (path.endsWith("/")) return piece.startsWith("/") || overlaps(withoutTrailingSlashes(path), `/${piece}`);
   for (let start = path.indexOf("/"); start >= 0; start = path.indexOf("/", start + 1)) {
     if (`${piece}/`.startsWith(`${path.slice(start)}/`)) return true;
   }

@@ -86,7 +86,9 @@ export function otherValues(fields: readonly Field[], kinds: readonly KeyKind[])
   return values;
 }
 
-const textOf = (value: unknown) => (typeof value === "string" && value.trim()) || undefined;
+/** The value without the space around it, if it is text that is not blank. */
+export const textOf = (value: unknown): string | undefined =>
+  (typeof value === "string" && value.trim()) || undefined;
 
 /** What a storage says of its account. */
 export const accountIn = (

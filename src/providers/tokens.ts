@@ -11,7 +11,7 @@ import { jsonObject } from "../credential/values.js";
 import type { AuthData } from "../plugin/auth-types.js";
 import type { HostContext } from "../plugin/host-context.js";
 import { claimsIn, expiryOfFile, expiryOfReply } from "./expiry.js";
-import { accountIn, fieldsOf, otherValues, tokenIn } from "./file.js";
+import { accountIn, fieldsOf, otherValues, textOf, tokenIn } from "./file.js";
 import { type ClientOptions, leadOf, type OAuthStep, type OAuthStorage, type TokenReply } from "./options.js";
 
 // An OAuth credential, from a file or from a token endpoint's reply.
@@ -109,14 +109,13 @@ export async function readReply(
   host: HostContext,
 ): Promise<Times & { storage: OAuthStorage }> {
   const now = host.now();
-  const token = (value: unknown) => (typeof value === "string" && value.trim()) || undefined;
-  const refresh_token = token(tokens.refresh_token);
+  const refresh_token = textOf(tokens.refresh_token);
   const canRefresh = refresh_token || step.step === "refresh";
   const expiresAt = expiryOfReply(tokens, now) ?? (canRefresh ? now + DEFAULT_INTERVAL_MS : undefined);
   const received = defined({
     access_token: tokens.access_token.trim(),
     refresh_token,
-    id_token: token(tokens.id_token),
+    id_token: textOf(tokens.id_token),
     expired: expiresAt === undefined ? undefined : toIso(expiresAt),
     last_refresh: toIso(now),
   });

@@ -1,5 +1,5 @@
 import { asError } from "../core/network.js";
-import type { Document } from "../credential/document.js";
+import { type Document, jsonToParse } from "../credential/document.js";
 import { snapshotOf } from "../credential/snapshot.js";
 import { changesAnything } from "../credential/update.js";
 import {
@@ -37,10 +37,10 @@ export type PlaceLogin = (
 export function parseFile(
   { auth, provider, call }: Occasion,
   { path = "", fileName = "" }: Pick<Message<"AuthParseRequest">, "path" | "fileName">,
-  { json, fields }: Document,
+  document: Document,
 ): Promise<readonly AuthData[] | undefined> {
-  const shown = fields.type ? { ...json, type: fields.type } : json;
-  return callParse(call, auth as AuthProvider<object>, { provider, path, fileName, json: shown });
+  const json = jsonToParse(document);
+  return callParse(call, auth as AuthProvider<object>, { provider, path, fileName, json });
 }
 
 async function answerParse(
