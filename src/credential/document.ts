@@ -126,16 +126,24 @@ function readMemory(value: unknown, at: Cursor): Memory {
   return filterKeys(memory as JsonObject, (key, item) => key !== "version" && item !== null);
 }
 
-/** @throws `invalid-credential`, which names the place and never quotes the file. */
-export function readDocument(source: string): Document {
-  return checked("invalid-credential", "credential file", (at) => {
-    const all = parseCredential(source, at);
-    if (!all) return undefined;
-    if (all[RESERVED_KEY] === undefined) return { json: all, fields: readHostFields(all, at), memory: {} };
-    const { [RESERVED_KEY]: reserved, ...json } = all;
-    return { json, fields: readHostFields(json, at), memory: readMemory(reserved, inside(at, RESERVED_KEY)) };
-  });
+/**
+ * A file's content, from all the keys of its parsed text.
+ *
+ * @throws `invalid-credential`, which names the place and never quotes the file.
+ */
+export function documentFrom(all: JsonObject): Document {
+  if (all[RESERVED_KEY] === undefined) return documentOf(all, {});
+  const { [RESERVED_KEY]: reserved, ...json } = all;
+  return checked("invalid-credential", "credential file", (at) => ({
+    json,
+    fields: readHostFields(json, at),
+    memory: readMemory(reserved, inside(at, RESERVED_KEY)),
+  }));
 }
+
+/** @throws `invalid-credential`, which names the place and never quotes the file. */
+export const readDocument = (source: string): Document =>
+  documentFrom(checked("invalid-credential", "credential file", (at) => parseCredential(source, at)));
 
 /** The value of the reserved key, or `undefined` if there is nothing to remember. */
 export function reservedValue(memory: Memory): JsonObject | undefined {

@@ -3,7 +3,7 @@ import type { JsonObject } from "../core/json.js";
 import { parseCredential, stringifyExact } from "../core/json-text.js";
 import { defined, filterKeys, nonEmpty } from "../core/json-values.js";
 import { readTime, toDate, toIso } from "../core/time.js";
-import { type Document, documentOf, RESERVED_KEY, readDocument } from "../credential/document.js";
+import { type Document, documentFrom } from "../credential/document.js";
 import type { AuthData } from "../plugin/auth-types.js";
 import { withAuthorization } from "./attributes.js";
 import { EXTRAS_KEY, splitExtras, withExtras } from "./extras.js";
@@ -21,8 +21,7 @@ export function readStorage(data: string | Uint8Array | undefined, field: string
 
 /** The credential file in `StorageJSON` or `RawJSON`. Extras that Go's host has saved in it are not its content. */
 export function documentIn(data: string | Uint8Array | undefined, field: string): Document {
-  const json = filterKeys(readStorage(data, field), (key) => key !== EXTRAS_KEY);
-  return json[RESERVED_KEY] === undefined ? documentOf(json, {}) : readDocument(JSON.stringify(json));
+  return documentFrom(filterKeys(readStorage(data, field), (key) => key !== EXTRAS_KEY));
 }
 
 /** A record for this library's own client, which {@link fromWire} turns back into the same record. */
