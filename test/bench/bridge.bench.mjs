@@ -4,8 +4,8 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { compile, compileBridge, hasCompiler, here, speakFrames, writeScript } from "../bridge/support.mjs";
+import { median } from "./measure.mjs";
 
-const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 const base64 = (json) => Buffer.from(JSON.stringify(json)).toString("base64");
 const credential = (bytes) => ({ type: "acme", access_token: "a".repeat(bytes), refresh_token: "first" });
 

@@ -5,6 +5,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { buildSync } from "esbuild";
+import { median } from "./measure.mjs";
 import { realSizeLabel, realSizeRegistry } from "./registries.mjs";
 
 const RELEASED_COMMIT = "a0d3558";
@@ -20,8 +21,6 @@ const FIRST_CALL = `
   buildManifest(registry);
   const end = process.hrtime.bigint();
   console.log(String(Number(end - start) / 1e6));`;
-
-const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
 /** Both versions are bundled in the same way, so that only their code differs. */
 function bundle(project, outfile) {

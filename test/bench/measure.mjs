@@ -22,7 +22,7 @@ async function calibrate(work) {
   return () => timeOf(work, calls, isAsync);
 }
 
-const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
+export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
 /**
  * Times `ours` and `baseline` in alternating rounds, and returns a row of the table: the median

@@ -11,19 +11,17 @@ import { createAuthHost } from "provider-plugin-kit/host";
 import { fileStore } from "provider-plugin-kit/node";
 import { oauthProvider } from "provider-plugin-kit/providers";
 import { createRouter, toCliProxyConfig } from "provider-plugin-kit/sidecar";
-import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { chat as chatBody, entry } from "../support/entries.js";
 import { temporaryFolder } from "../support/folders.js";
-import { gate } from "../support/plugins.js";
 import { serve } from "../support/server.js";
 import { childrenOf, compileBridge, writeScript } from "./support.mjs";
 import { upstream } from "./upstream.js";
+import { holdRefresh, waitUntil } from "./waiting.js";
 
 const BINARY = process.env.TEST_CLIPROXYAPI;
 /** The server checks for updates whatever its configuration says. This proxy is a closed port, so nothing leaves. */
 const CLOSED_PORT = "http://127.0.0.1:1";
-
-const waitUntil = (condition) => vi.waitUntil(condition, { timeout: 30_000, interval: 20 });
 
 async function freePort() {
   const server = createServer().listen(0, "127.0.0.1");
@@ -128,17 +126,12 @@ async function install(api, plugins, config = {}) {
 
 /** Starts a chat that gets 401, and waits until the refresh that follows has spent its token. */
 async function chatIntoRefresh(api, server) {
-  const spent = gate();
-  const held = gate();
-  api.hooks.afterRefresh = () => {
-    spent.open();
-    return held;
-  };
+  const { spent, release } = holdRefresh(api);
   api.expire("ann");
   const client = new AbortController();
   server.chat("acme-large", client.signal).catch(() => {});
   await spent;
-  return { disconnect: () => client.abort(), release: held.open };
+  return { disconnect: () => client.abort(), release };
 }
 
 describe.skipIf(!BINARY)("the real CLIProxyAPI (needs TEST_CLIPROXYAPI)", () => {

@@ -11,7 +11,7 @@ import {
 } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { temporaryFolder } from "../support/folders.js";
 import { base64, gate, goFile } from "../support/plugins.js";
 import {
@@ -25,6 +25,7 @@ import {
   statusOf,
   writeScript,
 } from "./support.mjs";
+import { heldCall, waitUntil } from "./waiting.js";
 
 const builds = mkdtempSync(join(tmpdir(), "plugin-kit-builds-"));
 afterAll(() => rmSync(builds, { recursive: true }));
@@ -58,7 +59,6 @@ test.runIf(process.env.TEST_REQUIRE_SANITIZERS)("this machine has a compiler and
   expect(SANITIZERS.filter(({ works }) => !works)).toEqual([]);
 });
 
-const waitUntil = (condition) => vi.waitUntil(condition, { timeout: 30_000, interval: 20 });
 const exists = (pid) => existsSync(`/proc/${pid}`);
 const isRunning = (pid) => /^State:\s[^Z]/m.test(statusOf(pid));
 
@@ -257,12 +257,7 @@ function suite(name, flags) {
   });
 
   test("a stop lets running calls finish, refuses new ones, and the library loads again", async () => {
-    const arrived = gate();
-    const answered = gate();
-    const onHttp = () => {
-      arrived.open();
-      return answered;
-    };
+    const { arrived, answered, hold: onHttp } = heldCall();
     const { call, parse, refresh, finish } = await load({ onHttp });
     await call("plugin.register", { config_yaml: base64("first") });
     const running = refresh({ url: "https://acme.test" });
@@ -281,12 +276,7 @@ function suite(name, flags) {
   });
 
   test("a stop does not wait for a host call that hangs, whose thread then ends safely", async () => {
-    const arrived = gate();
-    const answered = gate();
-    const onHttp = () => {
-      arrived.open();
-      return answered;
-    };
+    const { arrived, answered, hold: onHttp } = heldCall();
     const { host, call, parse, refresh, end } = await load({ onHttp });
     const descriptors = () => readdirSync(`/proc/${host.pid}/fd`).length;
     const withoutChild = descriptors();

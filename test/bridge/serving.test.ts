@@ -5,13 +5,12 @@ import { join } from "node:path";
 import { createAuthHost } from "provider-plugin-kit/host";
 import { fileStore } from "provider-plugin-kit/node";
 import { oauthProvider } from "provider-plugin-kit/providers";
-import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { temporaryFolder } from "../support/folders.js";
-import { base64, gate, goFile, goRequest } from "../support/plugins.js";
+import { base64, goFile, goRequest } from "../support/plugins.js";
 import { here, speakFrames, writeScript } from "./support.mjs";
 import { upstream } from "./upstream.js";
-
-const waitUntil = (condition) => vi.waitUntil(condition, { timeout: 30_000, interval: 20 });
+import { holdRefresh, waitUntil } from "./waiting.js";
 
 /** Starts a plugin's process as the bridge does, and treats it and its folder as CLIProxyAPI does. */
 async function start(settings = {}, given = {}) {
@@ -72,80 +71,72 @@ async function start(settings = {}, given = {}) {
   };
 }
 
-/** Holds the reply to the upstream's next refresh, which has spent its token by then. */
-function holdRefresh(api) {
-  const spent = gate();
-  const held = gate();
-  api.hooks.afterRefresh = () => {
-    spent.open();
-    return held;
-  };
-  return { spent, release: held.open };
-}
-
 const nested = ({ type, account, ...tokens }) => ({ type, account, tokens });
 const odd = ({ type, access_token, refresh_token }) => ({ type, pass: access_token, ticket: refresh_token });
 const half = ({ type, access_token, refresh_token }) => ({ type, pass: access_token, refresh_token });
 
-describe.each([
+const SHAPES = [
   { shape: "a flat file", kind: "device", reshape: (json) => json, grant: (json) => json.refresh_token },
   { shape: "nested tokens", kind: "device", reshape: nested, grant: (json) => json.tokens.refresh_token },
   { shape: "tokens under other names", kind: "odd", reshape: odd, grant: (json) => json.ticket },
-])("a refresh whose reply the server discards, with $shape", ({ kind, reshape, grant }) => {
-  async function afterDiscardedReply() {
-    const server = await start({ kind });
-    const stale = await server.add(reshape(server.api.newFile("ann")));
-    return { ...server, stale, discarded: await server.refresh(stale) };
-  }
+];
 
-  test("is saved, carries no callback id, and is given again", async () => {
-    const { api, stale, discarded, read, refresh, requests } = await afterDiscardedReply();
-    expect(api.isLive(grant(read()))).toBe(true);
-    expect(discarded.Attributes.api_key).not.toBe(stale.Attributes.api_key);
-    expect(requests[0]).not.toHaveProperty("host_callback_id");
-    expect(await refresh(stale)).toEqual(discarded);
-    expect(api.seen.refreshes).toBe(1);
-    await refresh(discarded);
-    expect(api.seen).toMatchObject({ refreshes: 2, reused: 0 });
-  });
+describe.each(SHAPES)(
+  "a refresh whose reply the server discards, with $shape",
+  ({ kind, reshape, grant }) => {
+    async function afterDiscardedReply() {
+      const server = await start({ kind });
+      const stale = await server.add(reshape(server.api.newFile("ann")));
+      return { ...server, stale, discarded: await server.refresh(stale) };
+    }
 
-  test("survives the server writing its old tokens back, however late", async () => {
-    const { api, stale, discarded, read, write, parse, refresh } = await afterDiscardedReply();
-    const newest = await refresh(discarded);
-    write({ ...goFile(stale), note: "edited" });
-    const parsed = await parse();
-    expect(parsed.Attributes.api_key).toBe(newest.Attributes.api_key);
-    expect(goFile(parsed).note).toBe("edited");
-    await waitUntil(() => api.isLive(grant(read())));
+    test("is saved, carries no callback id, and is given again", async () => {
+      const { api, stale, discarded, read, refresh, requests } = await afterDiscardedReply();
+      expect(api.isLive(grant(read()))).toBe(true);
+      expect(discarded.Attributes.api_key).not.toBe(stale.Attributes.api_key);
+      expect(requests[0]).not.toHaveProperty("host_callback_id");
+      expect(await refresh(stale)).toEqual(discarded);
+      expect(api.seen.refreshes).toBe(1);
+      await refresh(discarded);
+      expect(api.seen).toMatchObject({ refreshes: 2, reused: 0 });
+    });
 
-    write(goFile(stale));
-    expect((await refresh(stale)).Attributes.api_key).toBe(newest.Attributes.api_key);
-    expect(api.seen).toMatchObject({ refreshes: 2, reused: 0 });
-  });
+    test("survives the server writing its old tokens back, however late", async () => {
+      const { api, stale, discarded, read, write, parse, refresh } = await afterDiscardedReply();
+      const newest = await refresh(discarded);
+      write({ ...goFile(stale), note: "edited" });
+      const parsed = await parse();
+      expect(parsed.Attributes.api_key).toBe(newest.Attributes.api_key);
+      expect(goFile(parsed).note).toBe("edited");
+      await waitUntil(() => api.isLive(grant(read())));
 
-  test("is put back when the server stops without having seen it", async () => {
-    const { api, child, exited, stale, read, write } = await afterDiscardedReply();
-    write(goFile(stale));
-    child.stdio[3].end();
-    await exited;
-    expect(api.isLive(grant(read()))).toBe(true);
-  });
+      write(goFile(stale));
+      expect((await refresh(stale)).Attributes.api_key).toBe(newest.Attributes.api_key);
+      expect(api.seen).toMatchObject({ refreshes: 2, reused: 0 });
+    });
 
-  test("is not spent twice by a new child, and keeps its schedule once the server has saved it", async () => {
-    const { api, folder, stale, discarded, write } = await afterDiscardedReply();
-    write(goFile(discarded));
-    const restarted = await start({ kind }, { api, folder });
-    expect(goFile(await restarted.parse())).toEqual(goFile(discarded));
-    expect(discarded.Metadata.refresh_interval_seconds).toBeCloseTo(1800, -2);
-    await restarted.refresh(stale);
-    expect(api.seen.reused).toBe(0);
-  });
-});
+    test("is put back when the server stops without having seen it", async () => {
+      const { api, child, exited, stale, read, write } = await afterDiscardedReply();
+      write(goFile(stale));
+      child.stdio[3].end();
+      await exited;
+      expect(api.isLive(grant(read()))).toBe(true);
+    });
+
+    test("is not spent twice by a new child, and keeps its schedule once the server has saved it", async () => {
+      const { api, folder, stale, discarded, write } = await afterDiscardedReply();
+      write(goFile(discarded));
+      const restarted = await start({ kind }, { api, folder });
+      expect(goFile(await restarted.parse())).toEqual(goFile(discarded));
+      expect(discarded.Metadata.refresh_interval_seconds).toBeCloseTo(1800, -2);
+      await restarted.refresh(stale);
+      expect(api.seen.reused).toBe(0);
+    });
+  },
+);
 
 describe.each([
-  { shape: "a flat file", kind: "device", reshape: (json) => json, grant: (json) => json.refresh_token },
-  { shape: "nested tokens", kind: "device", reshape: nested, grant: (json) => json.tokens.refresh_token },
-  { shape: "tokens under other names", kind: "odd", reshape: odd, grant: (json) => json.ticket },
+  ...SHAPES,
   { shape: "one token under another name", kind: "half", reshape: half, grant: (json) => json.refresh_token },
   { shape: "a file that is all storage", kind: "whole", reshape: odd, grant: (json) => json.ticket },
 ])("two copies of $shape", ({ kind, reshape, grant }) => {

@@ -2,7 +2,7 @@ import { execFileSync, spawnSync } from "node:child_process";
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 
-export const BRIDGE_SOURCE = fileURLToPath(new URL("../../src/bridge/bridge.c", import.meta.url));
+const BRIDGE_SOURCE = fileURLToPath(new URL("../../src/bridge/bridge.c", import.meta.url));
 export const here = (name) => fileURLToPath(new URL(name, import.meta.url));
 
 export const hasCompiler = process.platform === "linux" && spawnSync("cc", ["--version"]).status === 0;

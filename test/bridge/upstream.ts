@@ -14,9 +14,9 @@ export async function upstream({ lifetime = 3600 } = {}) {
   /** A test sets these to hold a refresh's reply, or to fail the next login. */
   const hooks = { afterRefresh: () => {}, failsNextLogin: false };
 
-  function issue(grant, seconds = lifetime) {
-    const tokens = { access_token: newToken("at"), refresh_token: newToken("rt"), expires_in: seconds };
-    accessTokens.set(tokens.access_token, { grant, expiresAt: Date.now() + seconds * 1000 });
+  function issue(grant) {
+    const tokens = { access_token: newToken("at"), refresh_token: newToken("rt"), expires_in: lifetime };
+    accessTokens.set(tokens.access_token, { grant, expiresAt: Date.now() + lifetime * 1000 });
     refreshTokens.set(tokens.refresh_token, { grant, isSpent: false });
     return { ...tokens, account: grant.account };
   }
@@ -51,21 +51,21 @@ export async function upstream({ lifetime = 3600 } = {}) {
     return issue({ account: login.account });
   }
 
-  function chat(headers, body) {
+  function chat(headers) {
     const token = accessTokens.get(headers.authorization?.slice("Bearer ".length));
     const isValid = token && token.expiresAt > Date.now() && !token.grant.isRevoked;
     if (!isValid && !headers["x-api-key"]) {
       seen.rejected++;
       return { error: { message: "bad token" }, status: 401 };
     }
-    seen.chats.push({ headers, body });
+    seen.chats.push({ headers });
     const message = { role: "assistant", content: token?.grant.account ?? "key" };
     return { object: "chat.completion", choices: [{ index: 0, message, finish_reason: "stop" }] };
   }
 
   function answer({ url, headers }, body) {
     const form = new URLSearchParams(body);
-    if (url === "/v1/chat/completions") return chat(headers, body);
+    if (url === "/v1/chat/completions") return chat(headers);
     if (url === "/token")
       return form.has("refresh_token") ? refresh(form.get("refresh_token")) : redeem(form);
     if (url === "/v1/models") {
@@ -91,10 +91,10 @@ export async function upstream({ lifetime = 3600 } = {}) {
     seen,
     hooks,
     /** The content of a credential file for a new grant. */
-    newFile(account, type = "acme", seconds = lifetime) {
-      const { access_token, refresh_token } = issue({ account }, seconds);
-      const expired = new Date(Date.now() + seconds * 1000).toISOString();
-      return { type, account, access_token, refresh_token, expired };
+    newFile(account) {
+      const { access_token, refresh_token } = issue({ account });
+      const expired = new Date(Date.now() + lifetime * 1000).toISOString();
+      return { type: "acme", account, access_token, refresh_token, expired };
     },
     /** Plays the operator, who has only the URL. Returns the redirect, if the login has one. */
     approve(url, account) {

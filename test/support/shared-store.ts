@@ -29,11 +29,13 @@ export const FIRST_TOKENS = JSON.stringify({
   expired: "2099-01-01T00:00:00Z",
 });
 
-/** A token endpoint on loopback. It records each refresh token, and replies once `beforeReply` settles. */
+/** A token endpoint on loopback. It records each refresh token and client, and replies once `beforeReply` settles. */
 export async function tokenEndpoint() {
-  const endpoint = { presented: [], beforeReply: undefined };
+  const endpoint = { presented: [], clients: new Set(), beforeReply: undefined };
   endpoint.url = await serve(async (request, response) => {
-    const n = endpoint.presented.push(new URLSearchParams(await text(request)).get("refresh_token"));
+    const fields = new URLSearchParams(await text(request));
+    endpoint.clients.add(fields.get("client_id"));
+    const n = endpoint.presented.push(fields.get("refresh_token"));
     await endpoint.beforeReply;
     const tokens = { access_token: `at-${n}`, refresh_token: `rt-${n}`, expires_in: 3600 };
     response.end(JSON.stringify(tokens));
@@ -62,14 +64,8 @@ export function testExclusion(open) {
   test("four processes go through 200 rotations of a single-use token, and reuse or lose none", async () => {
     const { store, place } = await open();
     await store.write("a.json", JSON.stringify(acmeFile({ note: "kept" })));
-    const [presented, clients] = [[], new Set()];
-    const upstream = await serve(async (request, response) => {
-      const fields = new URLSearchParams(await text(request));
-      clients.add(fields.get("client_id"));
-      const n = presented.push(fields.get("refresh_token"));
-      response.end(JSON.stringify({ access_token: `at-${n}`, refresh_token: `rt-${n}`, expires_in: 3600 }));
-    });
-    const workers = await Promise.all([1, 2, 3, 4].map(() => worker("rotate", place, upstream)));
+    const { url, presented, clients } = await tokenEndpoint();
+    const workers = await Promise.all([1, 2, 3, 4].map(() => worker("rotate", place, url)));
     for (const { stdin } of workers) stdin.write("go");
     expect(await Promise.all(workers.map(({ exited }) => exited))).toEqual(Array(4).fill([0, null]));
     expect(presented).toEqual(presented.map((_, n) => `rt-${n}`));

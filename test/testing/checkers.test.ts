@@ -34,14 +34,12 @@ describe("checkAuthProvider", () => {
     },
   });
   const fail = (kind, details) => Promise.reject(authError(kind, "failed", details));
+  const postRefresh = (host) =>
+    host.fetch(oauth.tokenUrl, { method: "POST", body: "grant_type=refresh_token", redirect: "manual" });
   /** A refresh that first lets `judge` fail it by the reply. */
   const onReply = (judge) => ({
     async refresh(request, host) {
-      const reply = await host.fetch(oauth.tokenUrl, {
-        method: "POST",
-        body: "grant_type=refresh_token",
-        redirect: "manual",
-      });
+      const reply = await postRefresh(host);
       await judge(reply);
       return good.refresh(request, { ...host, fetch: async () => reply });
     },
@@ -49,11 +47,7 @@ describe("checkAuthProvider", () => {
   /** A refresh that trusts any 200, and takes its times from `timesOf`. */
   const naive = (timesOf) => ({
     async refresh(_, host) {
-      const reply = await host.fetch(oauth.tokenUrl, {
-        method: "POST",
-        body: "grant_type=refresh_token",
-        redirect: "manual",
-      });
+      const reply = await postRefresh(host);
       if (!reply.ok) throw authError(reply.status === 400 ? "revoked" : "transient", "failed");
       const { access_token, refresh_token, ...rest } = await reply.json();
       return { storage: { access_token, refresh_token }, ...timesOf(rest, host.now()) };
