@@ -1,9 +1,9 @@
 import { isObject } from "../core/checks.js";
 import { own } from "../core/json-values.js";
 import type { AuthData } from "../plugin/auth-types.js";
-import { refreshTokenOf, tokensIn } from "./grant.js";
 import { isAccountKind, keyName, kindOf } from "./keys.js";
 import type { Snapshot } from "./snapshot.js";
+import { refreshTokenOf, tokensIn } from "./tokens.js";
 
 /** What can tell one account from another. `fileName` is the name that the plugin chose at a login. */
 export type Identity = Pick<

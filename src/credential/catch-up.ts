@@ -1,9 +1,9 @@
 import { filterKeys } from "../core/json-values.js";
 import type { Change } from "./document.js";
-import { isTokenOrTime } from "./grant.js";
 import { updateChange } from "./merge.js";
 import { remembered } from "./schedule.js";
 import type { Claim, Snapshot } from "./snapshot.js";
+import { isTokenOrTime } from "./tokens.js";
 import { readUpdate, type Update } from "./update.js";
 
 /** Records that stand in for what `parse` will make of a file after an update. */

@@ -1,6 +1,6 @@
 import { checksum, randomHex } from "../core/bytes.js";
 import type { AuthData } from "../plugin/auth-types.js";
-import { digestOf, refreshTokenOf, tokensIn } from "./grant.js";
+import { digestOf, refreshTokenOf, tokensIn } from "./tokens.js";
 
 /** Whether a name is a plain `*.json` base name, which cannot lead out of its folder. */
 export const isFileName = (name: unknown): name is string =>

@@ -1,7 +1,7 @@
 import type { JsonObject } from "../core/json.js";
 import { filterKeys } from "../core/json-values.js";
 import type { Memory } from "./document.js";
-import { isTokenOrTime } from "./grant.js";
+import { isTokenOrTime } from "./tokens.js";
 
 // A file remembers digests of the grants that it has had, so that an old copy of it is recognised.
 

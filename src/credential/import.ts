@@ -1,12 +1,12 @@
 import { filterKeys } from "../core/json-values.js";
 import { identityOf, matchAccounts } from "./account.js";
 import { type Change, documentOf } from "./document.js";
-import { hasNewTokens, refreshTokenOf } from "./grant.js";
 import { formerGrants, isComplete } from "./history.js";
 import { isHostKey, withHostKeys } from "./host-keys.js";
 import { replaceChange } from "./replace.js";
 import { NEVER } from "./schedule.js";
 import type { Snapshot } from "./snapshot.js";
+import { hasNewTokens, refreshTokenOf } from "./tokens.js";
 
 const expiresSooner = (a: Snapshot, b: Snapshot) => (a.expiresAt ?? NEVER) < (b.expiresAt ?? -NEVER);
 

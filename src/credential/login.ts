@@ -3,11 +3,11 @@ import type { AuthData } from "../plugin/auth-types.js";
 import { identityOf, matchAccounts } from "./account.js";
 import { type Change, type Document, documentOf, type LoginRecord } from "./document.js";
 import type { LoginGroup } from "./file-names.js";
-import { grantOf, refreshTokenOf } from "./grant.js";
 import { isHostKey, withHostKeys } from "./host-keys.js";
 import { replaceChange } from "./replace.js";
 import { planned, remembered, timesIn } from "./schedule.js";
 import type { Snapshot } from "./snapshot.js";
+import { grantOf, refreshTokenOf } from "./tokens.js";
 
 /** The records of one login that go into one file. */
 export interface NewLogin {

@@ -2,13 +2,13 @@ import type { JsonObject } from "../core/json.js";
 import { filterKeys, isAlike, type JsonDraft, nonEmpty, own, put, sameJson } from "../core/json-values.js";
 import { matchAccounts } from "./account.js";
 import { type Change, type Document, documentOf, mayBelongTo, stampOf } from "./document.js";
-import { grantOf, hasNewTokens, textsIn } from "./grant.js";
 import { afterRenewing, afterSpending } from "./history.js";
 import { isHostKey, withHostKeys } from "./host-keys.js";
 import { isTokenKind, kindOf } from "./keys.js";
 import { followRotations, type Rotation } from "./rotation.js";
 import { remembered, type Times } from "./schedule.js";
 import type { Snapshot } from "./snapshot.js";
+import { grantOf, hasNewTokens, textsIn } from "./tokens.js";
 import type { Mutable, Update } from "./update.js";
 
 /** A three-way merge, leaf by leaf. Where both sides changed one leaf, `winner` keeps it. */

@@ -1,12 +1,12 @@
 import type { JsonObject } from "../core/json.js";
 import { defined, dropLeaves, eachLeaf, filterKeys, own } from "../core/json-values.js";
 import { type Change, documentOf } from "./document.js";
-import { refreshTokenOf } from "./grant.js";
 import { afterReplacing } from "./history.js";
 import { isHostKey, withHostKeys } from "./host-keys.js";
 import { isAccountKind, isTimeKind, isTokenKind, keyName, kindOf } from "./keys.js";
 import { followRotations } from "./rotation.js";
 import type { Snapshot } from "./snapshot.js";
+import { refreshTokenOf } from "./tokens.js";
 import { keepRefreshTokens } from "./update.js";
 
 // A login or an import puts new content in place of a file's old tokens, and keeps the operator's keys.

@@ -2,9 +2,9 @@ import type { JsonObject } from "../core/json.js";
 import { defined, filterKeys, own } from "../core/json-values.js";
 import type { AuthData } from "../plugin/auth-types.js";
 import type { Document } from "./document.js";
-import { grantOf, hasNewTokens, refreshTokenOf } from "./grant.js";
 import { barePrefix, isHostKey } from "./host-keys.js";
 import { type Times, timesOf } from "./schedule.js";
+import { grantOf, hasNewTokens, refreshTokenOf } from "./tokens.js";
 
 /** A plugin, and the records that it made of a file. */
 export interface Claim {

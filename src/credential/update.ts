@@ -13,10 +13,10 @@ import { type JsonObject, type JsonValue, MAX_DEPTH } from "../core/json.js";
 import { eachLeaf, filterKeys, isAlike, type JsonDraft, own, put, sameJson } from "../core/json-values.js";
 import { timeOf } from "../core/time.js";
 import { isRedacted } from "../redaction/secrets.js";
-import { refreshTokenOf, stringsIn } from "./grant.js";
 import { isHostKey } from "./host-keys.js";
 import { type KeyKind, keyName, kindOf } from "./keys.js";
 import type { Rotation } from "./rotation.js";
+import { refreshTokenOf, stringsIn } from "./tokens.js";
 
 /** The two parts of a credential that a refresh can change. */
 export interface Mutable {

@@ -1,8 +1,8 @@
 import { quote } from "../core/checks.js";
 import { PluginKitError } from "../core/error.js";
-import { refreshTokenOf } from "../credential/grant.js";
 import { formerGrants } from "../credential/history.js";
 import type { Snapshot } from "../credential/snapshot.js";
+import { refreshTokenOf } from "../credential/tokens.js";
 import type { CredentialFile } from "./file.js";
 
 /** Files by a key that names a provider and a grant. */

@@ -8,10 +8,10 @@ import {
   numberedName,
   randomFileName,
 } from "../credential/file-names.js";
-import { checkUnmasked } from "../credential/grant.js";
 import { importChange } from "../credential/import.js";
 import { holdsAccount, loginChange, type NewLogin } from "../credential/login.js";
 import { snapshotOf } from "../credential/snapshot.js";
+import { checkUnmasked } from "../credential/tokens.js";
 import { isUnredacted } from "../credential/values.js";
 import type { AuthData } from "../plugin/auth-types.js";
 import type { Entry } from "./entry.js";

@@ -2,7 +2,7 @@ import { untilAborted, waitAtMost } from "../core/deadline.js";
 import type { PluginKitError } from "../core/error.js";
 import { asError } from "../core/network.js";
 import { retryAfterMs } from "../core/retry-after.js";
-import { hasNewTokens } from "../credential/grant.js";
+import { hasNewTokens } from "../credential/tokens.js";
 import type { Entry } from "./entry.js";
 import type { Lifetime } from "./lifetime.js";
 import type { Plugins } from "./plugins.js";

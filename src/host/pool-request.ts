@@ -1,7 +1,7 @@
 import { isObject } from "../core/checks.js";
 import { PluginKitError } from "../core/error.js";
 import { httpUrl, isLoopback, readBody, withoutTrailingSlashes } from "../core/network.js";
-import { digestOf } from "../credential/grant.js";
+import { digestOf } from "../credential/tokens.js";
 import type { Authorization } from "../plugin/auth-types.js";
 
 /** A body that arrives as a stream is held in memory, so that it can be sent again. */

@@ -1,7 +1,7 @@
 import { withDeadline } from "../core/deadline.js";
-import { refreshTokenOf } from "../credential/grant.js";
 import { updateChange } from "../credential/merge.js";
 import { readRefreshed } from "../credential/refreshed.js";
+import { refreshTokenOf } from "../credential/tokens.js";
 import { changesAnything } from "../credential/update.js";
 import { callModels, callRefresh } from "../invoke/methods.js";
 import type { ModelInfo } from "../plugin/models.js";

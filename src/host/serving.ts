@@ -1,8 +1,8 @@
 import { quote } from "../core/checks.js";
 import { untilAborted } from "../core/deadline.js";
 import { PluginKitError } from "../core/error.js";
-import { hasNewTokens } from "../credential/grant.js";
 import { isExpired, isRevoked, reasonToWithhold } from "../credential/health.js";
+import { hasNewTokens } from "../credential/tokens.js";
 import type { Catalog } from "./catalog.js";
 import type { Entry } from "./entry.js";
 import type { Lifetime } from "./lifetime.js";

@@ -16,7 +16,7 @@ import {
 import { defined, dropLeaves, someLeaf } from "../core/json-values.js";
 import { httpUrl } from "../core/network.js";
 import { timeOf } from "../core/time.js";
-import { tokensIn } from "../credential/grant.js";
+import { tokensIn } from "../credential/tokens.js";
 import { isUnredacted, jsonCopy, jsonObject, stringMap } from "../credential/values.js";
 import type { AuthData, Authorization, PollLoginResult, StartLoginResult } from "../plugin/auth-types.js";
 import type { ModelInfo } from "../plugin/models.js";

@@ -1,5 +1,5 @@
 import { checked, inside, nonBlank, object, optional, report, text } from "../core/checks.js";
-import { checkUnmasked } from "../credential/grant.js";
+import { checkUnmasked } from "../credential/tokens.js";
 import type { AuthProviderWith } from "../plugin/define.js";
 import { accountIn, fieldsOf, isClaimed, otherValues, tokenIn } from "./file.js";
 import { authorizeWith, checkOptions, type ProviderOptions } from "./options.js";

@@ -4,7 +4,7 @@ import type { JsonObject } from "../core/json.js";
 import { defined } from "../core/json-values.js";
 import { readTime, toDate } from "../core/time.js";
 import { safeFileName } from "../credential/file-names.js";
-import { refreshTokenOf } from "../credential/grant.js";
+import { refreshTokenOf } from "../credential/tokens.js";
 import type { AuthData, PollLoginRequest, PollLoginResult } from "../plugin/auth-types.js";
 import { type AuthProviderWith, authError, providerId } from "../plugin/define.js";
 import type { HostContext } from "../plugin/host-context.js";

@@ -1,6 +1,6 @@
 import type { JsonObject } from "../core/json.js";
 import { someLeaf } from "../core/json-values.js";
-import { refreshTokenOf } from "../credential/grant.js";
+import { refreshTokenOf } from "../credential/tokens.js";
 import type { Caller } from "../invoke/guard.js";
 import { callParse } from "../invoke/methods.js";
 import type { AuthData } from "../plugin/auth-types.js";

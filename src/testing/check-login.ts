@@ -1,6 +1,6 @@
 import type { JsonObject } from "../core/json.js";
-import { refreshTokenOf } from "../credential/grant.js";
 import { timesIn } from "../credential/schedule.js";
+import { refreshTokenOf } from "../credential/tokens.js";
 import { callPollLogin, callStartLogin } from "../invoke/methods.js";
 import type { AuthData, StartLoginResult } from "../plugin/auth-types.js";
 import { checkExpiry } from "./check-expiry.js";

@@ -1,6 +1,6 @@
 import type { Issue } from "../core/error.js";
-import { refreshTokenOf, stringsIn, tokensIn } from "../credential/grant.js";
 import { kindOf } from "../credential/keys.js";
+import { refreshTokenOf, stringsIn, tokensIn } from "../credential/tokens.js";
 import { callAuthorize } from "../invoke/methods.js";
 import type { AuthProvider, RefreshRequest } from "../plugin/auth-types.js";
 import { checkKept, parsing } from "./check-file.js";

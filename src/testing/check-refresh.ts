@@ -1,9 +1,9 @@
 import { isPluginKitError } from "../core/error.js";
 import type { JsonObject } from "../core/json.js";
 import { defined } from "../core/json-values.js";
-import { refreshTokenOf, stringsIn, tokensIn } from "../credential/grant.js";
 import { applyUpdate, writeUpdate } from "../credential/merge.js";
 import { givenTimes, timesIn } from "../credential/schedule.js";
+import { refreshTokenOf, stringsIn, tokensIn } from "../credential/tokens.js";
 import { changesAnything, type Mutable, type Update } from "../credential/update.js";
 import { callRefresh } from "../invoke/methods.js";
 import type { AuthData, RefreshRequest } from "../plugin/auth-types.js";

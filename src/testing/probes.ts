@@ -1,5 +1,5 @@
 import type { JsonObject } from "../core/json.js";
-import { tokensIn } from "../credential/grant.js";
+import { tokensIn } from "../credential/tokens.js";
 import type { Exchange } from "./trial.js";
 
 // A probe repeats a call that worked, with one thing changed in the upstream's answer.

@@ -1,10 +1,10 @@
 import type { JsonObject } from "../core/json.js";
 import type { JsonDraft } from "../core/json-values.js";
 import { readTime, spelledLike } from "../core/time.js";
-import { refreshTokenOf, stringsIn, tokensIn } from "../credential/grant.js";
 import { isHostKey } from "../credential/host-keys.js";
 import { DEFAULT_INTERVAL_MS, NEVER, type Times } from "../credential/schedule.js";
 import { REFRESH_TOKEN_STAND_IN, standInFor } from "../credential/stand-ins.js";
+import { refreshTokenOf, stringsIn, tokensIn } from "../credential/tokens.js";
 import type { Update } from "../credential/update.js";
 import { credentialSent } from "./attributes.js";
 
