@@ -1,8 +1,11 @@
-import { sharedPieces } from "./pieces.js";
 import { isSecretName, isSecretPair, PAIR, PLAIN_WORDS, REDACTED } from "./secrets.js";
 import { listSecrets, type Secrets } from "./sources.js";
 
 export const MAX_LINE = 2000;
+/** A shorter secret would match by chance. */
+const MIN_LENGTH = 4;
+/** This much of a secret in a row counts as the secret, so that quoting a part of it hides that part too. */
+const PIECE = 12;
 
 /** One way to read a text. `offsets` gives each character's place in the text as it was written. */
 interface Reading {
@@ -33,6 +36,31 @@ function readingsOf(text: string): Reading[] {
     while (offsets.length < plain.length) offsets.push(index);
   }
   return [{ text }, { text: plain, offsets: [...offsets, text.length] }];
+}
+
+function piecesOf(texts: readonly string[], length: number): Set<string> {
+  const pieces = new Set<string>();
+  for (const text of texts) {
+    for (let at = 0; at + length <= text.length; at++) pieces.add(text.slice(at, at + length));
+  }
+  return pieces;
+}
+
+/** The short secrets, and the pieces of long ones, that occur in `texts`. Each secret is read once. */
+function sharedPieces(texts: readonly string[], secrets: Iterable<string>): Set<string> {
+  const found = new Set<string>();
+  const piecesByLength: Set<string>[] = [];
+  for (const secret of secrets) {
+    const length = Math.min(secret.length, PIECE);
+    if (length < MIN_LENGTH) continue;
+    piecesByLength[length] ??= piecesOf(texts, length);
+    const wanted = piecesByLength[length];
+    for (let at = 0; at + length <= secret.length; at++) {
+      const piece = secret.slice(at, at + length);
+      if (wanted.has(piece)) found.add(piece);
+    }
+  }
+  return found;
 }
 
 /** Replaces each run of text that the `pieces` cover. */
