@@ -14,22 +14,18 @@ interface Waiter {
 
 /** Lets `size` turns run at once, in order of arrival. */
 export function limiter(size: number): () => Turn {
-  const urgent = { items: [] as Waiter[], head: 0 };
-  const ordinary = { items: [] as Waiter[], head: 0 };
-  const queues = [urgent, ordinary];
+  const urgent: Waiter[] = [];
+  const ordinary: Waiter[] = [];
   let running = 0;
 
-  function pump(): void {
-    for (const queue of queues) {
-      while (running < size && queue.head < queue.items.length) {
-        const waiter = queue.items[queue.head++] as Waiter;
-        if (waiter.state !== "waiting") continue;
-        waiter.state = "running";
-        running++;
-        waiter.start();
-      }
-      if (queue.head * 2 > queue.items.length)
-        Object.assign(queue, { items: queue.items.slice(queue.head), head: 0 });
+  function startWaiters(): void {
+    while (running < size) {
+      const waiter = urgent.shift() ?? ordinary.shift();
+      if (!waiter) return;
+      if (waiter.state !== "waiting") continue;
+      waiter.state = "running";
+      running++;
+      waiter.start();
     }
   }
 
@@ -38,17 +34,17 @@ export function limiter(size: number): () => Turn {
     const ready = new Promise<void>((resolve) => {
       waiter.start = resolve;
     });
-    ordinary.items.push(waiter);
-    pump();
+    ordinary.push(waiter);
+    startWaiters();
     return {
       ready,
       hurry() {
-        if (waiter.state === "waiting") urgent.items.push(waiter);
+        if (waiter.state === "waiting") urgent.push(waiter);
       },
       release() {
         if (waiter.state === "running") running--;
         waiter.state = "done";
-        pump();
+        startWaiters();
       },
     };
   };
