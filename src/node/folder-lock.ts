@@ -18,13 +18,19 @@ const SILENCE_MS = 15_000;
 /** The same for a process that exists, but is stopped or has lost the thread that held the lock. */
 const FROZEN_MS = 600_000;
 
+/**
+ * The errors by which a lock that is changing hands refuses for a moment: its folder has just gone, another user has
+ * made it and not yet applied its permissions, or Windows is still deleting it.
+ */
+const CHANGING_HANDS = ["ENOENT", "EACCES", "EPERM"];
+
 /** Returns a test of whether an entry is abandoned. Silence is timed locally, so clock skew does no harm. */
 function abandonmentTest(lock: string, processes: Processes): (tag: string) => Promise<boolean> {
   const heartbeats = new Map<string, { mtimeMs: number; seenAt: number }>();
   return async (tag) => {
     const state = await processes.stateOf(tag);
     if (state === "dead") return true;
-    const entry = await lstat(join(lock, tag)).catch(ignoring("ENOENT", "EACCES"));
+    const entry = await lstat(join(lock, tag)).catch(ignoring(...CHANGING_HANDS));
     if (!entry) return false;
     const last = heartbeats.get(tag);
     if (last?.mtimeMs !== entry.mtimeMs) {
@@ -38,11 +44,11 @@ function abandonmentTest(lock: string, processes: Processes): (tag: string) => P
 
 /** The tags in a lock. A lock that is missing, or closed to this process, shows none. */
 async function tagsIn(lock: string): Promise<string[]> {
-  const stats = await lstat(lock).catch(ignoring("ENOENT"));
+  const stats = await lstat(lock).catch(ignoring("ENOENT", "EPERM"));
   if (!stats) return [];
   // Behind a link, another folder's files would be taken for abandoned entries and deleted.
   if (!stats.isDirectory()) throw new PluginKitError("store-failed", `the lock ${lock} is not a folder`);
-  return (await readdir(lock).catch(ignoring("ENOENT", "EACCES"))) ?? [];
+  return (await readdir(lock).catch(ignoring(...CHANGING_HANDS))) ?? [];
 }
 
 async function removeEntry(lock: string, tag: string): Promise<void> {
@@ -53,7 +59,7 @@ async function removeEntry(lock: string, tag: string): Promise<void> {
 
 async function tryToAcquire(lock: string, tag: string): Promise<boolean> {
   const { uid, gid, mode } = await stat(dirname(lock));
-  const isNew = await mkdir(lock, 0o700).then(() => true, ignoring("EEXIST"));
+  const isNew = await mkdir(lock, 0o700).then(() => true, ignoring("EEXIST", "EPERM"));
   try {
     // Whoever may write to the parent folder must be able to take this lock, and to break it.
     if (isNew) await applyFolderPermissions(lock, { uid, gid, mode: mode | 0o700 });
@@ -62,9 +68,7 @@ async function tryToAcquire(lock: string, tag: string): Promise<boolean> {
   } catch (error) {
     await succeeds(unlink(join(lock, tag)));
     await succeeds(rmdir(lock));
-    // ENOENT: the last holder has just removed the folder. EACCES: another user has made it, and has
-    // not yet applied its permissions.
-    if (hasCode(error, "ENOENT", "EACCES")) return false;
+    if (hasCode(error, ...CHANGING_HANDS)) return false;
     throw error;
   }
   await removeEntry(lock, tag);

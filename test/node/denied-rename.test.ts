@@ -1,5 +1,5 @@
 import { readdirSync, statSync } from "node:fs";
-import { rename } from "node:fs/promises";
+import { lstat, mkdir, readdir, rename, writeFile } from "node:fs/promises";
 import { dirname } from "node:path";
 import { fileStore } from "provider-plugin-kit/node";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
@@ -7,7 +7,11 @@ import { credentialIn, refreshIn, refreshTokenIn } from "./files.js";
 
 vi.mock("node:fs/promises", async (importOriginal) => {
   const original = await importOriginal();
-  return { ...original, rename: vi.fn(original.rename) };
+  const mocked = ["rename", "lstat", "mkdir", "readdir", "writeFile"].map((name) => [
+    name,
+    vi.fn(original[name]),
+  ]);
+  return { ...original, ...Object.fromEntries(mocked) };
 });
 
 const systemError = (code) => Object.assign(new Error(code), { code });
@@ -43,3 +47,13 @@ test("any other failure of a rename is reported at once, and changes nothing", a
   expect(rename).toHaveBeenCalledOnce();
   expect(refreshTokenIn(path)).toBe("rt-0");
 });
+
+test.each(Object.entries({ lstat, mkdir, readdir, writeFile }))(
+  "a lock is tried again when Windows denies %s because the lock's folder is being deleted",
+  async (_, operation) => {
+    const store = fileStore(dirname(credentialIn()));
+    operation.mockClear().mockRejectedValueOnce(systemError("EPERM"));
+    expect(await store.withLock("a.json", async () => "held")).toBe("held");
+    expect(operation).toHaveBeenCalled();
+  },
+);
