@@ -16,7 +16,7 @@ import {
 
 const server = process.env.TEST_POSTGRES_URL;
 /** Longer than the silence after which the store takes a lock over. */
-const PAST_SILENCE_MS = 6000;
+const PAST_SILENCE_MS = 17_000;
 
 const uniqueName = () => `kit_${randomUUID().replaceAll("-", "")}`;
 const withParts = (url, parts) => Object.assign(new URL(url), parts).href;
@@ -169,6 +169,15 @@ describe.skipIf(!server)("the PostgreSQL store (needs TEST_POSTGRES_URL)", () =>
       expect(await isPendingAfter(1000, waiter)).toBe(true);
     });
     await waiter;
+  });
+
+  test("a holder that stalls for 14 s keeps its lock", async () => {
+    const place = await newDatabase();
+    const relay = await relayTo(place);
+    const refresh = await startSlowRefresh(await storeAt(relay.url));
+    relay.refuse(true);
+    sleep(14_000).then(() => relay.refuse(false));
+    await expectSecondHostToWait(refresh, await storeAt(place), PAST_SILENCE_MS);
   });
 
   test("a holder that is cut off loses its lock, and cannot then free its successor's", async () => {

@@ -7,7 +7,7 @@ import pg from "pg";
 // the time of its last heartbeat. It belongs to no connection, so it outlives a dropped one.
 const HEARTBEAT_MS = 500;
 /** How long a waiter must watch a lock go without a heartbeat before it takes the lock over. */
-const SILENCE_MS = 4000;
+const SILENCE_MS = 15_000;
 const POLL_MS = 100;
 const LOCK_WAIT_MS = 60_000;
 
@@ -71,7 +71,7 @@ export async function postgresStore(connectionString) {
         WHERE name = ANY($1) AND split_part(body, ' ', 1) = ANY($2)`,
       values: [[...held.values()], [...held.keys()]],
       // A connection that has stopped answering is replaced well before the locks would be lost.
-      query_timeout: SILENCE_MS / 4,
+      query_timeout: 2 * HEARTBEAT_MS,
     };
     pool.query(query).catch(() => {});
   }
