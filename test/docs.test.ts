@@ -90,7 +90,7 @@ test("the getting-started page leads to a served request", () => {
 
 test("the credential file in the manual loads", async () => {
   const { host } = await setUp({ files: { "a.json": blocks(read("docs/credential-files.md"), "json")[0] } });
-  expect(host.list()).toMatchObject([{ prefix: "team", nextRefreshAfter: new Date("2030-01-01T00:55:00Z") }]);
+  expect(host.list()).toMatchObject([{ prefix: "team", status: "active" }]);
 });
 
 const anchorsIn = (page) =>

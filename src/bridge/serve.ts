@@ -1,9 +1,10 @@
 import { fstatSync } from "node:fs";
 import { Socket } from "node:net";
-import { callable, checked, object, optional } from "../core/checks.js";
+import { callable, checked, optional } from "../core/checks.js";
 import { waitAtMost, withDeadline } from "../core/deadline.js";
 import { PluginKitError } from "../core/error.js";
 import { inTurn, limiter } from "../core/limiter.js";
+import { knownOptions } from "../core/options.js";
 import type { AuthHostOptions } from "../host/types.js";
 import type { ProviderPlugin } from "../plugin/define.js";
 import { TIMEOUT_MS } from "../wire/client.js";
@@ -66,9 +67,8 @@ function missingForChats({ auth, models }: ProviderPlugin): string | undefined {
  * ```
  */
 export function servePlugin(plugin: ProviderPlugin, options: ServeOptions = {}): void {
-  checked("invalid-argument", "options", (at) =>
-    optional(callable, object(options, at)?.transport, at, "transport"),
-  );
+  const { transport } = knownOptions(options, ["transport"]);
+  checked("invalid-argument", "options", (at) => optional(callable, transport, at, "transport"));
 
   // The bridge gives each call a thread of its own, so log lines go one at a time to stay in order.
   const nextLogTurn = limiter(1);
@@ -77,7 +77,7 @@ export function servePlugin(plugin: ProviderPlugin, options: ServeOptions = {}):
     method === "host.log"
       ? inTurn(nextLogTurn(), () => callServer(method, payload))
       : callServer(method, payload);
-  const { service, finish } = bridgeService(plugin, callHost, options.transport ?? undefined);
+  const { service, finish } = bridgeService(plugin, callHost, transport ?? undefined);
   const handle = serve(service);
   /** While a child that replaces a dead one is taking its configuration. */
   let restoring: Promise<string> | undefined;

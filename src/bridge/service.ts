@@ -1,22 +1,25 @@
 import { withDeadline } from "../core/deadline.js";
-import { asError } from "../core/network.js";
-import { writeDocument } from "../credential/document.js";
 import { proxyToUse } from "../credential/host-keys.js";
+import { createEngine, type Engine } from "../host/engine.js";
+import { readSettings } from "../host/settings.js";
+import type { CredentialStore } from "../host/store.js";
 import type { AuthHostOptions } from "../host/types.js";
 import type { AuthProvider } from "../plugin/auth-types.js";
 import { type ProviderPlugin, providerId } from "../plugin/define.js";
 import { TOKEN_TIMEOUT_MS } from "../wire/client.js";
 import { pluginSide, type Surroundings } from "../wire/handler.js";
-import type { Context } from "../wire/occasion.js";
+import { sendThroughHost } from "../wire/host-calls.js";
+import { type Context, logged, type Occasion } from "../wire/occasion.js";
 import { documentIn } from "../wire/records.js";
 import type { Call, Message, Service } from "../wire/rpc.js";
-import { AuthFiles } from "./auth-file.js";
-import { Copies } from "./copies.js";
-import { loginPlacer, pollWithCallback } from "./logins.js";
+import { loginSaver, parseFile, pollWithCallback, refreshFile } from "./credentials.js";
+import { Folders } from "./folders.js";
 import { ModelCache } from "./model-cache.js";
-import { refreshFile } from "./refresh.js";
 
 type Transport = AuthHostOptions["transport"];
+
+/** As many refreshes as the server runs at once. */
+const CONCURRENCY = 16;
 
 function senderOf(transport: Transport): Surroundings["send"] {
   if (!transport) return undefined;
@@ -39,20 +42,37 @@ export function bridgeService(
   callHost: Call,
   transport: Transport,
 ): { service: Service; finish(): Promise<void> } {
-  const files = new AuthFiles();
-  const copies = new Copies(files);
-  const side = pluginSide(plugin, { callHost, send: senderOf(transport), placeLogin: loginPlacer(files) });
+  const folders = new Folders(engineOn);
+  const side = pluginSide(plugin, { callHost, send: senderOf(transport), saveLogin: loginSaver(folders) });
   const wire = side.service as Required<Service>;
   const models = new ModelCache();
-  /** The running refreshes, by the credential that the server sent. */
-  const refreshes = new Map<string, Promise<Message<"AuthRefreshResponse">>>();
   let configYaml: unknown;
+  /** The server's settings, as it last gave them. */
+  let host: Context["host"];
 
-  async function finish(): Promise<void> {
-    do {
-      await Promise.allSettled(refreshes.values());
-      await Promise.allSettled(files.all().map((file) => file.repair()));
-    } while (refreshes.size > 0);
+  function occasionFor(request: Context): Occasion {
+    host = request.host;
+    return side.occasionFor(request, undefined);
+  }
+
+  function engineOn(store: CredentialStore, authDir: string | undefined): Engine {
+    const settings = readSettings({
+      plugins: [plugin],
+      store,
+      concurrency: CONCURRENCY,
+      config: { authDir },
+      transport: transport ?? ((request) => sendThroughHost(callHost, undefined, request)),
+      onEvent({ type, id, message }) {
+        if (type === "unsaved")
+          occasionFor({ host }).logError(id, `has a new token that is only in memory: ${message}`);
+      },
+    });
+    return createEngine({
+      ...settings,
+      longTimeoutMs: TOKEN_TIMEOUT_MS,
+      // These calls carry no callback id. When a client disconnects, the server aborts every request that has one.
+      callerFor: (ownProxy, signal) => side.callerFor(withProxy({ host }, ownProxy), signal),
+    });
   }
 
   async function register(request: Message<"LifecycleRequest">, signal: AbortSignal | undefined) {
@@ -62,55 +82,26 @@ export function bridgeService(
     return registration;
   }
 
-  /** The file's text with the refreshes that it has missed, which are also written back to it. */
-  function liveText({ path, json }: Message<"AuthParseRequest">): string | Uint8Array | undefined {
-    if (!path) return json;
-    const file = files.open(path);
-    copies.noteChange(file);
-    try {
-      const document = file.see(json);
-      const live = file.catchUp(document);
-      if (live === document) return json;
-      // If this fails, the server still saves the live tokens from the reply.
-      file.repair().catch(() => {});
-      return writeDocument(live, json as string);
-    } catch {
-      // The handler reports a broken file.
-      return json;
-    }
+  function parse(request: Message<"AuthParseRequest">, signal: AbortSignal | undefined) {
+    const { path, fileName = "", json } = request;
+    const file = typeof json === "string" && folders.open(path);
+    if (!file) return wire["auth.parse"](request, signal);
+    const occasion = occasionFor(request);
+    return parseFile(file, fileName, json, occasion).catch(logged(occasion, fileName, "cannot be read"));
   }
 
-  async function refresh(auth: AuthProvider<object>, given: Message<"AuthRefreshRequest">) {
-    // When a client disconnects, the server aborts every request that carries the call's callback id.
-    const request = { ...given, callbackId: undefined };
-    const file = files.open(request.attributes?.path, request.id);
-    const occasion = side.occasionFor(request, undefined);
-    const occasionWith = (proxyUrl: string | undefined, signal: AbortSignal) =>
-      side.occasionFor(withProxy(request, proxyUrl), signal);
-    try {
-      return await refreshFile({ auth, request, file, copies, occasion, occasionWith });
-    } catch (error) {
-      // The server logs this only when it is debugging.
-      occasion.logError(file.name, `was not refreshed: ${asError(error).message}`);
-      throw error;
-    }
-  }
-
-  /** The server asks again as soon as it has given up on a call, so a repeat joins the running refresh. */
-  function refreshOnce(auth: AuthProvider<object>, request: Message<"AuthRefreshRequest">) {
-    const key = `${request.id}\0${request.storage}`;
-    const running = refreshes.get(key) ?? refresh(auth, request).finally(() => refreshes.delete(key));
-    refreshes.set(key, running);
-    return running;
+  function refresh(request: Message<"AuthRefreshRequest">) {
+    const occasion = occasionFor(request);
+    return refreshFile(folders, request, occasion).catch(logged(occasion, request.id, "was not refreshed"));
   }
 
   const authMethods = (auth: AuthProvider<object>): Service => ({
-    "auth.parse": (request, signal) => wire["auth.parse"]({ ...request, json: liveText(request) }, signal),
+    "auth.parse": parse,
     "auth.login.poll": (request) =>
       pollWithCallback(request, providerId(auth.identifier), (complete) =>
         withDeadline("The poll", TOKEN_TIMEOUT_MS, (signal) => wire["auth.login.poll"](complete, signal())),
       ),
-    ...(auth.refresh && { "auth.refresh": (request) => refreshOnce(auth, request) }),
+    ...(auth.refresh && { "auth.refresh": refresh }),
   });
 
   const staticModels = (request: Context, signal: AbortSignal | undefined) =>
@@ -131,9 +122,10 @@ export function bridgeService(
     ...side.service,
     "plugin.register": register,
     "plugin.reconfigure": register,
-    "plugin.shutdown": (request, signal) => finish().then(() => wire["plugin.shutdown"](request, signal)),
+    "plugin.shutdown": (request, signal) =>
+      folders.close().then(() => wire["plugin.shutdown"](request, signal)),
     ...(plugin.auth && authMethods(plugin.auth)),
     ...(plugin.models && modelMethods),
   };
-  return { service, finish };
+  return { service, finish: () => folders.close() };
 }

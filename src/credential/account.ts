@@ -3,7 +3,7 @@ import { own } from "../core/json-values.js";
 import type { AuthData } from "../plugin/auth-types.js";
 import { isAccountKind, keyName, kindOf } from "./keys.js";
 import type { Snapshot } from "./snapshot.js";
-import { refreshTokenOf, tokensIn } from "./tokens.js";
+import { claimsIn, tokensIn } from "./tokens.js";
 
 /** What can tell one account from another. `fileName` is the name that the plugin chose at a login. */
 export type Identity = Pick<
@@ -21,7 +21,7 @@ export function identityOf({ document, records }: Snapshot, id?: string): Identi
 /** On `unknown`, callers take the path that loses nothing. */
 export type AccountMatch = "same" | "different" | "unknown";
 
-/** The values of the well-known keys that name an account, at any depth, by key name. */
+/** The values of the well-known keys that name an account, at any depth or in its ID token, by key name. */
 function factsOf({ account, storage, metadata, attributes }: Identity): Map<string, string> {
   const facts = new Map<string, Set<string>>();
   const walk = (value: unknown, name: string): void => {
@@ -35,7 +35,8 @@ function factsOf({ account, storage, metadata, attributes }: Identity): Map<stri
       facts.set(name, (facts.get(name) ?? new Set()).add(name.includes("email") ? text.toLowerCase() : text));
     }
   };
-  walk({ ...metadata, ...attributes, ...storage }, "");
+  const { sub, email } = claimsIn(tokensIn(storage, "idToken")[0]);
+  walk({ sub, email, ...metadata, ...attributes, ...storage }, "");
   // A declared account is the plugin's summary of the other facts, and a file from another program lacks it.
   if (account !== undefined && storage.account === account) facts.delete("account");
   return new Map(Array.from(facts, ([name, values]) => [name, [...values].sort().join("\0")]));
@@ -60,16 +61,16 @@ export function matchAccounts(a: Identity, b: Identity): AccountMatch {
   const shared = [...ours.keys()].filter((name) => theirs.has(name));
   if (shared.some((name) => ours.get(name) !== theirs.get(name))) return "different";
 
-  const refreshToken = refreshTokenOf(a.storage);
-  if (refreshToken && refreshToken === refreshTokenOf(b.storage)) return "same";
   if (a.id && b.id) return "same";
   if (routesDiffer(a, b)) return "unknown";
 
-  const namesAccount = shared.some((name) => kindOf(name) === "account");
-  if (namesAccount && shared.length === Math.max(ours.size, theirs.size)) return "same";
+  // One person may have an account in each of several workspaces.
+  const namesPerson = shared.some((name) => kindOf(name) === "person");
+  const unshared = [...ours.keys(), ...theirs.keys()].filter((name) => !shared.includes(name));
+  if (namesPerson && unshared.every((name) => kindOf(name) === "person")) return "same";
 
   // A plugin promises one file name for each account. It is believed unless the two describe themselves differently.
   const hasOneName = a.fileName !== undefined && a.fileName === b.fileName;
-  const labelsAgree = namesAccount || !a.label || !b.label || a.label === b.label;
+  const labelsAgree = namesPerson || !a.label || !b.label || a.label === b.label;
   return hasOneName && labelsAgree && shared.length === Math.min(ours.size, theirs.size) ? "same" : "unknown";
 }

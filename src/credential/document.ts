@@ -2,6 +2,7 @@ import { checksum } from "../core/bytes.js";
 import {
   type Cursor,
   checked,
+  count,
   inside,
   list,
   object,
@@ -14,9 +15,10 @@ import {
 import { PluginKitError } from "../core/error.js";
 import type { JsonObject } from "../core/json.js";
 import { MAX_CREDENTIAL_LENGTH, parseCredential, stringifyExact } from "../core/json-text.js";
-import { filterKeys } from "../core/json-values.js";
+import { filterKeys, nonEmpty } from "../core/json-values.js";
 import { readTime } from "../core/time.js";
 import { type HostFields, isHostKey, readHostFields } from "./host-keys.js";
+import type { Lineage } from "./lineage.js";
 
 /** The one key of a credential file that is this library's. */
 export const RESERVED_KEY = "provider_plugin_kit";
@@ -52,13 +54,12 @@ export type Memory = {
         Record<string, { readonly label?: string | undefined; readonly metadata?: JsonObject | undefined }>
       >
     | undefined;
-  /** Digests of the grants that refreshes have spent, oldest first. */
-  readonly spent?: readonly string[] | undefined;
-  /** The storage's keys, besides well-known tokens and times, whose values refreshes have replaced. */
+  readonly lineage?: Omit<Lineage, "alias"> | undefined;
+  /** The storage's keys, besides well-known tokens and times, that refreshes and later logins have written. */
   readonly renewed?: readonly string[] | undefined;
-  /** Likewise, those that refreshes have added. */
+  /** From earlier releases: more of `renewed`, and the digests of grants that were spent or were only replaced. */
   readonly added?: readonly string[] | undefined;
-  /** Digests of the grants that a login or an import has replaced, and of those that replaced them. */
+  readonly spent?: readonly string[] | undefined;
   readonly enrolled?: readonly string[] | undefined;
 };
 
@@ -80,6 +81,14 @@ export const documentOf = (json: JsonObject, memory: Memory): Document => ({
   json,
   memory,
   fields: checked("invalid-credential", "credential file", (at) => readHostFields(json, at)),
+});
+
+/** A lineage as a file keeps it. */
+export const savedLineage = ({ origin, generation, grant, earlier }: Lineage): Memory["lineage"] => ({
+  origin,
+  generation,
+  grant,
+  earlier: nonEmpty(earlier),
 });
 
 /** Whether a file's `type` names this provider, or names none. */
@@ -108,6 +117,16 @@ const checkRecord: Reader<unknown> = (value, outer, key) => {
   for (const name of ["attributes", "metadata", "storage"]) optional(object, fields[name], at, name);
 };
 
+const checkLineage: Reader<unknown> = (value, outer, key) => {
+  const at = inside(outer, key);
+  const lineage = object(value, at);
+  if (!lineage) return;
+  for (const name of ["origin", "grant"]) text(lineage[name], at, name);
+  count(lineage.generation, at, "generation");
+  for (const [origin, generation] of Object.entries(optional(object, lineage.earlier, at, "earlier") ?? {}))
+    count(generation, inside(at, "earlier"), origin);
+};
+
 /** Checks the reserved key, which people can edit too. What it does not know it leaves in place. */
 function readMemory(value: unknown, at: Cursor): Memory {
   const memory = object(value, at) ?? { version: 1 };
@@ -120,6 +139,7 @@ function readMemory(value: unknown, at: Cursor): Memory {
   }
   list(checkRecord, memory.login ?? [], at, "login");
   optional(object, memory.metadata, at, "metadata");
+  optional(checkLineage, memory.lineage, at, "lineage");
   for (const name of ["spent", "renewed", "added", "enrolled"]) optional(texts, memory[name], at, name);
   for (const [key, edit] of Object.entries(optional(object, memory.edits, at, "edits") ?? {}))
     checkRecord(edit, inside(at, "edits"), key);

@@ -1,5 +1,6 @@
 import { checked, flag, object, optional, text } from "../core/checks.js";
 import { defined, nonEmpty, own } from "../core/json-values.js";
+import { checkKeys } from "../core/options.js";
 import type { Metadata } from "../plugin/auth-types.js";
 import { type Change, documentOf, type Memory } from "./document.js";
 import { barePrefix, withHostKeys } from "./host-keys.js";
@@ -18,6 +19,7 @@ export interface CredentialEdit {
 function readEdit(value: unknown) {
   return checked("invalid-argument", "edit", (at) => {
     const edit = object(value, at) ?? {};
+    checkKeys(edit, ["disabled", "prefix", "proxyUrl", "label", "metadata"], at);
     const clearable = (name: string) => {
       isUnredacted(edit[name], at, name);
       return edit[name] === null ? "" : optional(text, edit[name], at, name)?.trim();

@@ -1,6 +1,7 @@
 import { checksum, randomHex } from "../core/bytes.js";
 import type { AuthData } from "../plugin/auth-types.js";
-import { digestOf, refreshTokenOf, tokensIn } from "./tokens.js";
+import { grantValueOf, type ParsedAuth } from "./grant.js";
+import { digestOf, tokensIn } from "./tokens.js";
 
 /** Whether a name is a plain `*.json` base name, which cannot lead out of its folder. */
 export const isFileName = (name: unknown): name is string =>
@@ -32,14 +33,14 @@ export const defaultId = (fileName: string, index: number, records: number): str
   records > 1 ? `${fileName}#${index + 1}` : fileName;
 
 /** The records of a login that go into one file. */
-export type LoginGroup = [AuthData, ...AuthData[]];
+export type LoginGroup = [ParsedAuth, ...ParsedAuth[]];
 
 /** Splits a login's records into files. They share one only if they ask for one name and hold one grant. */
-export function groupByGrant(records: readonly AuthData[]): LoginGroup[] {
+export function groupByGrant(records: readonly ParsedAuth[]): LoginGroup[] {
   const groups = new Map<string, LoginGroup>();
   for (const record of records) {
     const { fileName, storage } = record;
-    const tokens = refreshTokenOf(storage) ?? tokensIn(storage).sort().join();
+    const tokens = grantValueOf(record) ?? tokensIn(storage).sort().join();
     const key = JSON.stringify([fileName, tokens || storage]);
     const group = groups.get(key);
     if (group) group.push(record);

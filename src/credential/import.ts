@@ -1,63 +1,83 @@
-import { filterKeys } from "../core/json-values.js";
-import { identityOf, matchAccounts } from "./account.js";
+import type { JsonObject } from "../core/json.js";
+import { filterKeys, own, sameJson } from "../core/json-values.js";
+import { type AccountMatch, identityOf, matchAccounts } from "./account.js";
 import { type Change, documentOf } from "./document.js";
-import { formerGrants, isComplete } from "./history.js";
+import { hasWholeHistory, isWithin } from "./grant.js";
 import { isHostKey, withHostKeys } from "./host-keys.js";
+import { isEarlier, isSpent } from "./lineage.js";
+import { catchUp } from "./refreshed.js";
 import { replaceChange } from "./replace.js";
 import { NEVER } from "./schedule.js";
-import type { Snapshot } from "./snapshot.js";
-import { hasNewTokens, refreshTokenOf } from "./tokens.js";
+import { isRenewed, type Snapshot } from "./snapshot.js";
+import { isTokenOrTime, textsIn, tokensIn } from "./tokens.js";
+
+/** What an imported text is to the stored credential. An `older` or a `newer` one is a state of that very credential. */
+type Relation = AccountMatch | "older" | "newer";
 
 const expiresSooner = (a: Snapshot, b: Snapshot) => (a.expiresAt ?? NEVER) < (b.expiresAt ?? -NEVER);
 
-/** Whether `incoming` is known to be a copy of the stored credential from before a refresh. */
-function isOlderCopy(stored: Snapshot, incoming: Snapshot): boolean {
-  const { grant } = incoming;
-  if (grant === undefined) return false;
-  if (grant === stored.grant) return expiresSooner(incoming, stored);
-  // A refresh may only have added a token to what was imported, as it does for a service account.
-  const { storage } = incoming.records[0];
-  const isContained = !refreshTokenOf(storage) && !hasNewTokens(storage, stored.records[0].storage);
-  return isContained || formerGrants(stored.document.memory).includes(grant);
+/** Whether two credentials hold one grant. Beside different API keys, one refresh token is only a placeholder. */
+function holdOneGrant(stored: Snapshot, incoming: Snapshot): boolean {
+  if (!stored.grant || !incoming.grant || !isWithin(incoming.grant, stored.grant)) return false;
+  const texts = textsIn(stored.grant.storage);
+  return tokensIn(incoming.grant.storage, "apiKey").every((key) => texts.has(key));
+}
+
+function relationOf(stored: Snapshot, incoming: Snapshot, isRevoked: boolean): Relation {
+  if (stored.claim.provider !== incoming.claim.provider) return "different";
+  if (stored.lineage && incoming.lineage) {
+    if (isEarlier(stored.lineage, incoming.lineage)) return "newer";
+    if (isSpent(incoming.lineage, stored.lineage)) return "older";
+    // The grant of an earlier login may still work, and is better than a dead one.
+    if (isEarlier(incoming.lineage, stored.lineage)) return isRevoked ? "same" : "older";
+  }
+  const identity = identityOf(incoming);
+  const match = matchAccounts(identityOf(stored, identity.id), identity);
+  if (match === "different" || !holdOneGrant(stored, incoming)) return match;
+  return isRenewed(stored, incoming) && !expiresSooner(incoming, stored) ? "newer" : "older";
 }
 
 /** Whether another grant of the same account could be from before the stored one. */
 function mayBeOlder(stored: Snapshot, incoming: Snapshot): boolean {
   if (incoming.expiresAt !== undefined) return expiresSooner(incoming, stored);
-  return stored.refreshedAt !== undefined && !isComplete(stored.document.memory);
+  return stored.lineage !== undefined && !hasWholeHistory(stored.lineage);
 }
 
-/** A forced import over another account keeps none of the text that the plugin read as that account's. */
-function withoutStorage({ records: [{ storage }] }: Snapshot, change: Change): Change {
-  const isKept = (key: string, value: unknown) =>
-    isHostKey(key) || !Object.hasOwn(storage, key) || typeof value === "number" || typeof value === "boolean";
-  return (latest) => change(latest && { ...latest, json: filterKeys(latest.json, isKept) });
+/** Why an import would lose something, if it would. */
+function conflictOf(stored: Snapshot, incoming: Snapshot, relation: Relation, isRevoked: boolean) {
+  if (relation === "different") return "holds another account";
+  if (relation === "newer" || !stored.grant || isRevoked) return undefined;
+  if (relation === "unknown") return "holds a live grant, and nothing shows that it is for the same account";
+  return mayBeOlder(stored, incoming) ? "may hold newer tokens than this text does" : undefined;
 }
 
-/** The change that an import makes, or why it must not be made. */
-export function importChange(
+/** The change that takes from an older text only its settings: the keys that no login or refresh has written since. */
+function settingsChange(stored: Snapshot, older: Snapshot, hostKeys: JsonObject): Change {
+  const caughtUp = catchUp(older, stored).change(older.document)?.json ?? {};
+  const isSetting = (key: string, value: unknown) =>
+    !isHostKey(key) && !isTokenOrTime(key, value) && sameJson(value, own(caughtUp, key));
+  const settings = filterKeys(older.document.json, isSetting);
+  return (latest) =>
+    latest && documentOf(withHostKeys({ ...latest.json, ...settings }, hostKeys), latest.memory);
+}
+
+/** The change that an import makes, and the conflict that it is, if it is one. */
+export function planImport(
   stored: Snapshot | undefined,
   incoming: Snapshot,
-  { isForced, isRevoked }: { readonly isForced: boolean; readonly isRevoked: boolean },
-): Change | { readonly refusal: string } {
-  const { document, claim } = incoming;
+  isRevoked: boolean,
+): { change: Change; conflict?: string | undefined } {
+  const { document, claim, records, lineage } = incoming;
   const { disabled, prefix, proxyUrl } = document.fields;
   const hostKeys = { type: claim.provider, disabled, prefix, proxy_url: proxyUrl };
-  if (!stored) return replaceChange(incoming, undefined, hostKeys);
+  const content = { document, storage: records[0].storage, lineage, hostKeys };
+  if (!stored) return { change: replaceChange(content, undefined) };
 
-  const isOneProvider = stored.claim.provider === claim.provider;
-  const identity = identityOf(incoming);
-  const match = isOneProvider ? matchAccounts(identityOf(stored, identity.id), identity) : "different";
-  const isSameGrant = incoming.grant !== undefined && incoming.grant === stored.grant;
-  const isSameAccount = match === "same" || (match === "unknown" && isSameGrant);
-  const replace = replaceChange(incoming, { snapshot: stored, isSameAccount }, hostKeys);
-  if (isForced) return isSameAccount ? replace : withoutStorage(stored, replace);
-
-  if (isOneProvider && isOlderCopy(stored, incoming))
-    return (latest) => latest && documentOf(withHostKeys(latest.json, hostKeys), latest.memory);
-  if (match === "different") return { refusal: "holds another account" };
-  if (stored.grant === undefined || isRevoked || isSameGrant) return replace;
-  if (!isSameAccount)
-    return { refusal: "holds a live refresh token, and nothing shows that it is for the same account" };
-  return mayBeOlder(stored, incoming) ? { refusal: "may hold newer tokens than this text does" } : replace;
+  const relation = relationOf(stored, incoming, isRevoked);
+  if (relation === "older") return { change: settingsChange(stored, incoming, hostKeys) };
+  const isSameAccount = relation === "same" || relation === "newer";
+  return {
+    change: replaceChange(content, { snapshot: stored, isSameAccount }),
+    conflict: conflictOf(stored, incoming, relation, isRevoked),
+  };
 }

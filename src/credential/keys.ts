@@ -21,14 +21,12 @@ export const WELL_KNOWN_KEYS = {
   /** In order of precedence, for a file that has several. */
   expiry: ["expired", "expires_at", "expire", "expiry", "expiry_date", "expires"],
   issued: ["last_refresh"],
-  lifetime: ["expires_in"],
-  /** Each of these names one account. */
-  account: [
-    ...["email", "email_address", "client_email", "user", "user_id", "username", "login", "sub"],
+  lifetime: ["expires_in", "refresh_interval_seconds"],
+  /** Each of these names one person. */
+  person: ["email", "email_address", "client_email", "user", "user_id", "username", "login", "sub"],
+  /** Each of these tells two accounts apart, but several people may share one. */
+  workspace: [
     ...["account", "account_id", "account_uuid", "chatgpt_account_id"],
-  ],
-  /** Each of these tells two accounts apart, but several accounts may share one. */
-  organization: [
     ...["org", "orgs", "org_id", "organization", "organizations", "organization_id", "organization_uuid"],
     ...["tenant", "tenant_id", "workspace", "workspace_id", "team", "team_id", "project", "project_id"],
   ],
@@ -63,4 +61,4 @@ export const isTimeKind = (kind: KeyKind | undefined): boolean =>
   kind === "expiry" || kind === "issued" || kind === "lifetime";
 
 export const isAccountKind = (kind: KeyKind | undefined): boolean =>
-  kind === "account" || kind === "organization";
+  kind === "person" || kind === "workspace";

@@ -1,17 +1,19 @@
 import { defined, filterKeys, nonEmpty, sameJson } from "../core/json-values.js";
-import type { AuthData } from "../plugin/auth-types.js";
 import { identityOf, matchAccounts } from "./account.js";
 import { type Change, type Document, documentOf, type LoginRecord } from "./document.js";
 import type { LoginGroup } from "./file-names.js";
+import { grantOf } from "./grant.js";
 import { isHostKey, withHostKeys } from "./host-keys.js";
-import { replaceChange } from "./replace.js";
+import { firstGeneration, type Lineage } from "./lineage.js";
+import type { Kept } from "./refreshed.js";
+import { keepsRefreshToken, replaceChange } from "./replace.js";
 import { planned, remembered, timesIn } from "./schedule.js";
 import type { Snapshot } from "./snapshot.js";
-import { grantOf, refreshTokenOf } from "./tokens.js";
 
 /** The records of one login that go into one file. */
 export interface NewLogin {
   readonly provider: string;
+  readonly hasRefresh: boolean;
   readonly records: LoginGroup;
   readonly proxyUrl: string | undefined;
 }
@@ -29,7 +31,7 @@ export function holdsAccount(
   return stored.claim.provider === provider && match === "same";
 }
 
-function loginDocument({ provider, records }: NewLogin): Document {
+function loginDocument({ provider, records }: NewLogin, lineage: Lineage | undefined): Document {
   const [{ storage, disabled = false, prefix, proxyUrl }] = records;
   const pluginKeys = filterKeys(storage, (key) => !isHostKey(key));
   const json = withHostKeys(pluginKeys, { type: provider, disabled, prefix, proxy_url: proxyUrl });
@@ -44,41 +46,30 @@ function loginDocument({ provider, records }: NewLogin): Document {
         storage: nonEmpty(filterKeys(record.storage, (key, value) => !sameJson(value, storage[key]))),
       }),
   );
-  return documentOf(json, { login: login.length > 1 || nonEmpty(login[0]) ? login : undefined, spent: [] });
+  return documentOf(json, { login: login.length > 1 || nonEmpty(login[0]) ? login : undefined, lineage });
 }
 
-/**
- * The change that saves a login, in place of the same account's `stored` tokens if there are any. `parsed`
- * stands in for what the plugin will make of the file.
- */
-export function loginChange(
-  stored: Snapshot | undefined,
-  login: NewLogin,
-  now: number,
-): { change: Change; parsed: AuthData[] } {
-  const { records, proxyUrl } = login;
+/** Saves a login, in place of the same account's `stored` tokens if there are any. */
+export function withLogin(stored: Snapshot | undefined, login: NewLogin, now: number): Kept {
+  const { provider, hasRefresh, records, proxyUrl } = login;
   const { storage } = records[0];
-  const next = { document: loginDocument(login), grant: grantOf(storage) };
-  const replace = replaceChange(next, stored && { snapshot: stored, isSameAccount: true }, {
-    proxy_url: proxyUrl,
-  });
+  const grant = hasRefresh ? grantOf(records) : undefined;
+  const lineage = grant && firstGeneration(grant.digest);
+  const old = stored && { snapshot: stored, isSameAccount: true };
+  const document = loginDocument(login, lineage);
+  const replace = replaceChange({ document, storage, lineage, hostKeys: { proxy_url: proxyUrl } }, old);
 
-  const oldStorage = stored?.records[0].storage;
-  const keepsGrant = !refreshTokenOf(storage) && refreshTokenOf(oldStorage);
+  const kept = keepsRefreshToken(old, storage) ? stored?.grant : undefined;
   const given = timesIn(records);
   // The plugin did not know of the refresh token that stays, so it may have seen no reason to refresh early.
-  const times = planned(
-    keepsGrant && given.expiresAt ? { ...given, nextRefreshAfter: undefined } : given,
-    now,
-  );
-  return {
-    change(latest) {
-      // As with a refresh, a file that has gone since is not recreated.
-      const saved = stored && !latest ? undefined : replace(latest);
-      return saved && { ...saved, memory: { ...saved.memory, schedule: remembered(times, saved.json) } };
-    },
-    parsed: records.map((record) =>
-      keepsGrant ? { ...record, storage: { ...oldStorage, ...record.storage } } : record,
-    ),
+  const times = planned(kept && given.expiresAt ? { ...given, nextRefreshAfter: undefined } : given, now);
+  const change: Change = (latest) => {
+    // As with a refresh, a file that has gone since is not recreated.
+    const saved = stored && !latest ? undefined : replace(latest);
+    return saved && { ...saved, memory: { ...saved.memory, schedule: remembered(times, saved.json) } };
   };
+  const parsed = records.map((record) =>
+    kept ? { ...record, grant: kept.value, storage: { ...kept.storage, ...record.storage } } : record,
+  );
+  return { change, claim: { provider, hasRefresh, parsed } };
 }

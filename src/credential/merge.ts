@@ -2,13 +2,12 @@ import type { JsonObject } from "../core/json.js";
 import { filterKeys, isAlike, type JsonDraft, nonEmpty, own, put, sameJson } from "../core/json-values.js";
 import { matchAccounts } from "./account.js";
 import { type Change, type Document, documentOf, mayBelongTo, stampOf } from "./document.js";
-import { afterRenewing, afterSpending } from "./history.js";
 import { isHostKey, withHostKeys } from "./host-keys.js";
 import { isTokenKind, kindOf } from "./keys.js";
 import { followRotations, type Rotation } from "./rotation.js";
 import { remembered, type Times } from "./schedule.js";
 import type { Snapshot } from "./snapshot.js";
-import { grantOf, hasNewTokens, textsIn } from "./tokens.js";
+import { hasNewTokens, textsIn } from "./tokens.js";
 import type { Mutable, Update } from "./update.js";
 
 /** A three-way merge, leaf by leaf. Where both sides changed one leaf, `winner` keeps it. */
@@ -71,39 +70,24 @@ function stillApplies(base: JsonObject, latest: JsonObject, update: Update, isRe
   return !isRefresh || stillHeld.length > 0 || !hasNewTokens(base, latest);
 }
 
-/** What is known of a refresh besides its update. */
-export interface RefreshFacts {
-  readonly times: Times;
-  /** Whether another file holds this grant, so that it must be remembered as spent. */
-  readonly isCopied: (grant: string) => boolean;
-}
-
 /**
  * The change that merges an update into a file's newest content. The plugin made it from `storage`, a record
  * of `snapshot`. What someone else has changed since keeps their value. If they replaced the tokens, the
- * update is for a grant that is gone, and changes nothing.
+ * update is for a grant that is gone, and changes nothing. `times` are given if it is a refresh.
  */
-export function updateChange(
-  snapshot: Snapshot,
-  storage: JsonObject,
-  update: Update,
-  refresh?: RefreshFacts,
-): Change {
+export function mergeChange(snapshot: Snapshot, storage: JsonObject, update: Update, times?: Times): Change {
   const { provider } = snapshot.claim;
   const base = snapshot.document.json;
   const ours = writeUpdate(base, storage, update);
-  const after = { ...storage, ...update.storage };
-  const grant = grantOf(storage);
-  const spent = grant !== grantOf(after) && hasNewTokens(storage, after) ? grant : undefined;
 
   function nextSchedule({ memory: { schedule }, json: lastJson }: Document, json: JsonObject) {
-    if (refresh) return remembered(refresh.times, json);
+    if (times) return remembered(times, json);
     return schedule?.stamp === stampOf(lastJson) ? { ...schedule, stamp: stampOf(json) } : schedule;
   }
 
   return (latest) => {
     if (!latest || !mayBelongTo(provider, latest)) return latest;
-    if (!stillApplies(base, latest.json, update, refresh !== undefined)) return latest;
+    if (!stillApplies(base, latest.json, update, times !== undefined)) return latest;
 
     const [from, theirs] = followRotations([base, latest.json] as const, update.rotations);
     const json = withHostKeys(merge(from, ours, theirs), { type: provider });
@@ -112,8 +96,6 @@ export function updateChange(
     const notInFile = filterKeys(update.metadata, (key, value) => !sameJson(value, own(json, key)));
     return documentOf(json, {
       ...latest.memory,
-      ...(refresh && spent && afterSpending(latest.memory, spent, refresh.isCopied)),
-      ...(refresh && afterRenewing(latest.memory, storage, update.storage)),
       schedule: nextSchedule(latest, json),
       login: copies.login?.map((record) => ({
         ...record,

@@ -1,40 +1,151 @@
 import type { JsonObject } from "../core/json.js";
-import { claimWith } from "./catch-up.js";
-import type { Document } from "./document.js";
-import { updateChange } from "./merge.js";
-import { afterRefresh, DEFAULT_LEAD_MS, givenTimes, type Times, timesIn } from "./schedule.js";
+import { filterKeys, mapLeaves, nonEmpty, sameJson } from "../core/json-values.js";
+import { type Change, type Document, type Memory, savedLineage } from "./document.js";
+import { type Grant, grantOf, lineageAfter, mayHoldGrant, type ParsedAuth } from "./grant.js";
+import { isTimeKind, kindOf } from "./keys.js";
+import { firstGeneration, type Lineage } from "./lineage.js";
+import { mergeChange } from "./merge.js";
+import { afterRefresh, DEFAULT_LEAD_MS, givenTimes, remembered, type Times, timesIn } from "./schedule.js";
 import type { Claim, Snapshot } from "./snapshot.js";
-import type { Update } from "./update.js";
+import { isPluginKey, isTokenOrTime } from "./tokens.js";
+import { changesAnything, readUpdate, type Update } from "./update.js";
 
-/** How to find out what a file means after a refresh. */
-export interface Means {
-  /** Asks the plugin. It must give up soon, because a new token is waiting to be saved. */
-  parse(document: Document): Promise<Claim | undefined>;
-  now(): number;
+// What a refresh does to files: to its own, to the others that hold its grant, and to an old save that undoes it.
+
+/** A change that must not be lost, and the records that stand in until `parse` has seen its result. */
+export interface Kept {
+  readonly change: Change;
+  readonly claim: Claim;
 }
 
-/** Records that stand in when the plugin cannot parse its own result. The lifetime is unknown, so they are due soon. */
-function standIn(claim: Claim, update: Update, now: number): Claim {
-  const nextRefreshAfter = new Date(now + DEFAULT_LEAD_MS);
-  const parsed = claim.parsed.map((record) => ({ ...record, nextRefreshAfter }));
-  return claimWith({ ...claim, parsed }, update);
+/** A refresh that has succeeded. */
+export interface Refreshed {
+  /** The file as it was, and the storage in it that the plugin was given. */
+  readonly before: Snapshot;
+  readonly storage: JsonObject;
+  readonly update: Update;
+  readonly times: Times;
+  /** What the plugin makes of the result. */
+  readonly claim: Claim;
+}
+
+/** Records that stand in for what `parse` will make of a file after an update. */
+function claimWith({ provider, hasRefresh, parsed }: Claim, { storage, rotations }: Update): Claim {
+  const updated = (record: ParsedAuth): ParsedAuth => {
+    const successor = rotations.find(({ last }) => last === record.grant)?.next;
+    const grant = successor === undefined ? record.grant : String(successor);
+    return { ...record, grant, storage: { ...record.storage, ...storage } };
+  };
+  return { provider, hasRefresh, parsed: parsed.map(updated) };
 }
 
 /**
- * What the plugin makes of a file once a refresh of `storage` is written into it, and the new token's times.
- * The old token may be spent by now, so this does not fail when `parse` does.
+ * Works out what a refresh of `storage` has made of a file. The old token may be spent by now, so this does not
+ * fail when `parse` does: the lifetime is then unknown, and the credential is soon due again.
  */
 export async function readRefreshed(
+  before: Snapshot,
+  storage: JsonObject,
+  update: Update,
+  host: { parse(document: Document): Promise<Claim | undefined>; now(): number },
+): Promise<Refreshed> {
+  const changed = mergeChange(before, storage, update)(before.document) ?? before.document;
+  let claim = await host.parse(changed).catch(() => undefined);
+  const now = host.now();
+  if (!claim) {
+    const nextRefreshAfter = new Date(now + DEFAULT_LEAD_MS);
+    const parsed = before.claim.parsed.map((record) => ({ ...record, nextRefreshAfter }));
+    claim = claimWith({ ...before.claim, parsed }, update);
+  }
+  const given = givenTimes(update, timesIn(before.claim.parsed), timesIn(claim.parsed), now);
+  return { before, storage, update, claim, times: afterRefresh(given, now) };
+}
+
+/** A file's lineage once an update has given it the grant `after`. */
+export function lineageWith({ grant, lineage }: Snapshot, after: Grant | undefined): Lineage | undefined {
+  if (grant && lineage) return lineageAfter(lineage, grant, after);
+  return after && firstGeneration(after.digest);
+}
+
+/** A file's `renewed` keys, once the keys of `written` have been written too. */
+export function renewedKeys(
+  { renewed = [], added = [] }: Memory,
+  written: JsonObject = {},
+): Memory["renewed"] {
+  const isUnnamed = (key: string, value: unknown) => isPluginKey(key) && !isTokenOrTime(key, value);
+  return nonEmpty([...new Set([...renewed, ...added, ...Object.keys(filterKeys(written, isUnnamed))])]);
+}
+
+/** Adds to what a change makes a file remember, if the change applies. */
+function remembering(change: Change, more: (changed: Document) => Memory): Change {
+  return (latest) => {
+    const changed = change(latest);
+    if (!changed || changed === latest) return latest;
+    return { ...changed, memory: { ...changed.memory, ...more(changed) } };
+  };
+}
+
+/** Stores an update of `storage`, a record of `snapshot`, and moves the file's lineage on. */
+export function withUpdate(
   snapshot: Snapshot,
   storage: JsonObject,
   update: Update,
-  means: Means,
-): Promise<{ claim: Claim; times: Times }> {
-  const { document } = snapshot;
-  const changed = updateChange(snapshot, storage, update)(document) ?? document;
-  const parsed = await means.parse(changed).catch(() => undefined);
-  const now = means.now();
-  const claim = parsed ?? standIn(snapshot.claim, update, now);
-  const given = givenTimes(update, timesIn(snapshot.claim.parsed), timesIn(claim.parsed), now);
-  return { claim, times: afterRefresh(given, now) };
+  refreshed: { readonly claim?: Claim; readonly times?: Times | undefined } = {},
+): Kept {
+  const claim = claimWith(snapshot.claim, update);
+  const lineage = claim.hasRefresh && lineageWith(snapshot, grantOf((refreshed.claim ?? claim).parsed));
+  const change = remembering(mergeChange(snapshot, storage, update, refreshed.times), ({ memory }) => ({
+    lineage: lineage ? savedLineage(lineage) : undefined,
+    renewed: renewedKeys(memory, update.storage),
+  }));
+  return { change, claim };
+}
+
+/** Whether the plugin reads the same from two files, their times and the operator's settings aside. */
+function areTrueCopies(a: Snapshot, b: Snapshot): boolean {
+  const essence = (json: JsonObject = {}) =>
+    filterKeys(json, (key) => isPluginKey(key) && !isTimeKind(kindOf(key)));
+  const read = ({ claim }: Snapshot) =>
+    claim.parsed.map(({ storage, metadata, attributes }) => [
+      essence(storage),
+      essence(metadata),
+      attributes,
+    ]);
+  return sameJson(read(a), read(b));
+}
+
+/** The keys of `holder` that hold the replaced grant, with its successor in them. */
+function successorIn(holder: Grant, { update, claim }: Refreshed): JsonObject {
+  if (holder.value === undefined)
+    return filterKeys(update.storage, (key) => mayHoldGrant(key) && Object.hasOwn(holder.storage, key));
+  const successor = grantOf(claim.parsed)?.value ?? holder.value;
+  return mapLeaves(holder.storage, (leaf) => (String(leaf).trim() === holder.value ? successor : leaf));
+}
+
+/**
+ * What another file that holds the same grant takes from a refresh. A true copy takes the whole result. Any other
+ * takes the grant's successor, if there is one, and nothing else.
+ */
+export function shareOf(holder: Snapshot, refreshed: Refreshed): Kept | undefined {
+  const { before, storage, update } = refreshed;
+  if (areTrueCopies(holder, before)) return withUpdate(holder, storage, update, refreshed);
+  if (!holder.grant) return undefined;
+  const held = { storage: holder.grant.storage, metadata: {} };
+  const succession = readUpdate(held, { storage: successorIn(holder.grant, refreshed) });
+  return changesAnything(succession) ? withUpdate(holder, held.storage, succession) : undefined;
+}
+
+/** Gives `earlier`, an old save of a file, what logins and refreshes have since written in `live`. The rest stays. */
+export function catchUp(earlier: Snapshot, live: Snapshot): Kept {
+  const { memory } = live.document;
+  const renewed = [memory, earlier.document.memory].flatMap((each) => renewedKeys(each) ?? []);
+  const isIssued = (key: string, value: unknown) => renewed.includes(key) || isTokenOrTime(key, value);
+  const [record] = earlier.records;
+  const update = readUpdate(record, { storage: filterKeys(live.records[0].storage, isIssued) });
+  const change = remembering(mergeChange(earlier, record.storage, update), ({ json }) => ({
+    ...memory,
+    lineage: live.lineage && savedLineage(live.lineage),
+    schedule: remembered(live, json),
+  }));
+  return { change, claim: claimWith(earlier.claim, update) };
 }

@@ -2,15 +2,17 @@ import type { JsonObject } from "../core/json.js";
 import { defined, filterKeys, own } from "../core/json-values.js";
 import type { AuthData } from "../plugin/auth-types.js";
 import type { Document } from "./document.js";
+import { type Grant, grantOf, lineageOf, type ParsedAuth } from "./grant.js";
 import { barePrefix, isHostKey } from "./host-keys.js";
+import type { Lineage } from "./lineage.js";
 import { type Times, timesOf } from "./schedule.js";
-import { grantOf, hasNewTokens, refreshTokenOf } from "./tokens.js";
+import { hasNewTokens, possibleTokensIn, textsIn } from "./tokens.js";
 
 /** A plugin, and the records that it made of a file. */
 export interface Claim {
   readonly provider: string;
   readonly hasRefresh: boolean;
-  readonly parsed: readonly AuthData[];
+  readonly parsed: readonly ParsedAuth[];
   /** The content that `parse` was given. Absent if the records only stand in until `parse` has answered. */
   readonly json?: JsonObject;
 }
@@ -37,8 +39,9 @@ export interface Snapshot extends Times {
   readonly prefix: string | undefined;
   /** As it is written, so it may be `direct`. */
   readonly proxyUrl: string | undefined;
-  /** Names the grant that a refresh would spend. */
-  readonly grant: string | undefined;
+  /** Both are absent for a plugin with no `refresh`, and for a plain key or access token. */
+  readonly grant: Grant | undefined;
+  readonly lineage: Lineage | undefined;
   /** A pool chooses the highest. */
   readonly priority: number;
   /** False for a borrowed file, and for a plugin with no `refresh`. */
@@ -87,14 +90,14 @@ export function snapshotOf(document: Document, claim: Claim, isBorrowed: boolean
   const { fields } = document;
   const [first] = claim.parsed;
   const records = recordsOf(document, claim.parsed) as [CredentialRecord, ...CredentialRecord[]];
-  const withToken =
-    (records.length > 1 && records.find(({ storage }) => refreshTokenOf(storage))) || records[0];
+  const grant = claim.hasRefresh ? grantOf(claim.parsed) : undefined;
   const { expiresAt, nextRefreshAfter, refreshedAt } = timesOf(document, claim.parsed);
   return {
     document,
     claim,
     records,
-    grant: claim.hasRefresh ? grantOf(withToken.storage) : undefined,
+    grant,
+    lineage: grant && lineageOf(grant, document.memory),
     disabled: fields.disabled ?? first?.disabled ?? false,
     prefix: barePrefix(fields.prefix ?? first?.prefix) || undefined,
     proxyUrl: fields.proxyUrl || first?.proxyUrl,
@@ -111,3 +114,15 @@ const storagesOf = ({ records }: Snapshot): JsonObject[] => records.map(({ stora
 /** Whether a file still has the tokens that it had in `last`. All its records share one grant. */
 export const holdsSameTokens = (last: Snapshot, next: Snapshot | undefined): boolean =>
   next === last || (next !== undefined && !hasNewTokens(storagesOf(last), storagesOf(next)));
+
+/** Whether a file has an access token that `seen` lacks. A new grant alone gives a request nothing new to send. */
+export function hasUnseenToken(snapshot: Snapshot, seen: unknown): boolean {
+  const texts = textsIn(seen);
+  return possibleTokensIn(storagesOf(snapshot)).some(
+    (token) => token !== snapshot.grant?.value && !texts.has(token),
+  );
+}
+
+/** Whether a file has gained an access token since `last`. */
+export const isRenewed = (last: Snapshot, next: Snapshot): boolean =>
+  next !== last && hasUnseenToken(next, storagesOf(last));

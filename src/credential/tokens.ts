@@ -1,10 +1,10 @@
-import { checksum } from "../core/bytes.js";
-import { type Cursor, report } from "../core/checks.js";
+import { checksum, fromBase64 } from "../core/bytes.js";
+import { type Cursor, isObject, newCursor, report } from "../core/checks.js";
+import type { JsonObject } from "../core/json.js";
+import { parseShallowJson } from "../core/json-text.js";
 import { eachLeaf } from "../core/json-values.js";
 import { isHostKey } from "./host-keys.js";
-import { isAccountKind, isTimeKind, isTokenKind, type KeyKind, kindOf } from "./keys.js";
-
-// A grant is what a login earns and a refresh spends. Usually it is a refresh token.
+import { isTimeKind, isTokenKind, type KeyKind, kindOf } from "./keys.js";
 
 /** The non-blank strings, at any depth, whose key passes `isWanted`. */
 export function stringsIn(storage: unknown, isWanted: (key: string) => boolean): string[] {
@@ -28,7 +28,8 @@ export const isTokenOrTime = (key: string, value: unknown): boolean =>
   isTimeKind(kindOf(key)) || tokensIn({ [key]: value }).length > 0;
 
 /** Whether a key is the plugin's, and not the host's or one of the operator's well-known ones. */
-const isPluginKey = (key: string) => !isHostKey(key) && key !== "label" && kindOf(key) !== "setting";
+export const isPluginKey = (key: string): boolean =>
+  !isHostKey(key) && key !== "label" && kindOf(key) !== "setting";
 
 /** A short name for a long random text. It is part of the file format, and too short to give the text away. */
 export const digestOf = (text: string): string =>
@@ -49,33 +50,34 @@ export function refreshTokenOf(storage: unknown): string | undefined {
   return tokens.length > 1 ? [...new Set(tokens)].sort().join("\0") : tokens[0];
 }
 
-/**
- * A digest that names a storage's grant. That is its refresh token. If it has none, the grant may be under a key
- * of the plugin's own, so all its text but the times stands for it, with any numbers that name its account.
- * A plain access token or API key has no grant.
- */
-export function grantOf(storage: unknown): string | undefined {
-  const refreshToken = refreshTokenOf(storage);
-  if (refreshToken) return digestOf(refreshToken);
-  const unnamed = stringsIn(storage, (key) => isPluginKey(key) && (kindOf(key) ?? "token") === "token");
-  if (unnamed.length === 0) return undefined;
-  const values = stringsIn(storage, (key) => isPluginKey(key) && !isTimeKind(kindOf(key)));
-  eachLeaf(storage, (leaf, key) => {
-    if (typeof leaf === "number" && (/id$/i.test(key) || isAccountKind(kindOf(key))))
-      values.push(String(leaf));
-  });
-  return digestOf(values.sort().join("\0"));
+/** With a refresh token and another under well-known keys, no other text is a token. Otherwise any may be. */
+function areTokensNamed(storage: unknown): boolean {
+  const refreshTokens = tokensIn(storage, "refreshToken").length;
+  return refreshTokens > 0 && tokensIn(storage).length > refreshTokens;
 }
 
 /** Whether `next` has lost or replaced a token of `last`, or has gained a refresh token. An added note is no change. */
 export function hasNewTokens(last: unknown, next: unknown): boolean {
-  const refreshTokens = tokensIn(last, "refreshToken");
-  if (tokensIn(next, "refreshToken").length > refreshTokens.length) return true;
-  // With a refresh token and another under well-known keys, no other text is a token. Otherwise any may be.
-  const areAllKnown = refreshTokens.length > 0 && tokensIn(last).length > refreshTokens.length;
-  const tokensOf = (storage: unknown) => (areAllKnown ? tokensIn(storage) : stringsIn(storage, isPluginKey));
+  if (tokensIn(next, "refreshToken").length > tokensIn(last, "refreshToken").length) return true;
+  const isNamed = areTokensNamed(last);
+  const tokensOf = (storage: unknown) => (isNamed ? tokensIn(storage) : stringsIn(storage, isPluginKey));
   const remaining = new Set(tokensOf(next));
   return tokensOf(last).some((token) => !remaining.has(token));
+}
+
+/** The text of a storage that a request may carry as its token, or that may be its grant. */
+export function possibleTokensIn(storage: unknown): string[] {
+  if (areTokensNamed(storage)) return tokensIn(storage);
+  return stringsIn(storage, (key) => isPluginKey(key) && !isTimeKind(kindOf(key)));
+}
+
+/** The claims of a token that is a JWT, or else none. No signature is checked. */
+export function claimsIn(token: unknown): JsonObject {
+  const payload = String(token).split(".", 3)[1]?.replaceAll("-", "+").replaceAll("_", "/");
+  if (!payload) return {};
+  const json = fromBase64(payload.padEnd(Math.ceil(payload.length / 4) * 4, "="));
+  const claims = typeof json === "string" && json[0] === "{" && parseShallowJson(json, 65_536, newCursor());
+  return isObject(claims) ? (claims as JsonObject) : {};
 }
 
 /** Reports a key or token that was copied from a page that masks it, or that no HTTP header could carry. */

@@ -5,7 +5,6 @@ import { notify } from "../core/options.js";
 import { defaultId } from "../credential/file-names.js";
 import type { Snapshot } from "../credential/snapshot.js";
 import type { LogLevel } from "../plugin/host-context.js";
-import { Copies } from "./copies.js";
 import { Entry } from "./entry.js";
 import { CredentialFile, type FileContext } from "./file.js";
 import type { Lifetime } from "./lifetime.js";
@@ -25,7 +24,6 @@ export type Listener = (file: CredentialFile, last: Snapshot | undefined) => voi
 
 /** The files that a host knows of, and the credential ids in them. It reads nothing itself. */
 export class Catalog {
-  readonly copies = new Copies();
   readonly #context: FileContext;
   readonly #files = new Map<string, CredentialFile>();
   /** A missing file keeps its entries here, so that its ids still lead to it when it comes back. */
@@ -33,7 +31,7 @@ export class Catalog {
   readonly #entriesByFile = new Map<CredentialFile, readonly Entry[]>();
   /** The files whose credentials exist now. */
   readonly #present = new Set<CredentialFile>();
-  /** The files whose write has failed. Some may have been saved since. */
+  /** The files that have had kept changes. Some may have been saved since. */
   readonly #unsaved = new Set<CredentialFile>();
   readonly #listeners: Listener[] = [];
   /** During the first load: the files that it has found so far. */
@@ -45,10 +43,8 @@ export class Catalog {
       plugins,
       lifetime,
       onChange: (file, isOurs) => this.#onChange(file, isOurs),
-      onEvent: (file, type, message) => {
-        if (type === "unsaved") this.#unsaved.add(file);
-        this.announce(file, type, message);
-      },
+      onKept: (file) => this.#unsaved.add(file),
+      onEvent: (file, type, message) => this.announce(file, type, message),
     };
   }
 
@@ -81,7 +77,6 @@ export class Catalog {
     if (!file.isMissing || file.isBusy || file.unsavedReason || this.#files.get(file.name) !== file) return;
     this.#files.delete(file.name);
     this.#dropEntries(file);
-    this.copies.forget(file);
   }
 
   find(id: string): Entry | undefined {
@@ -147,11 +142,8 @@ export class Catalog {
       this.announce(file, "removed");
       this.#present.delete(file);
     }
-    this.copies.update(file);
     for (const listener of this.#listeners) listener(file, last);
     if (isNew && !isOurs && !this.#firstLoad) this.announce(file, "added");
-    const successor = isNew && this.copies.unsavedSuccessorOf(file);
-    if (successor) file.catchUpWith(successor);
   }
 
   #dropEntries(file: CredentialFile): void {

@@ -8,24 +8,18 @@ import {
   numberedName,
   randomFileName,
 } from "../credential/file-names.js";
-import { importChange } from "../credential/import.js";
-import { holdsAccount, loginChange, type NewLogin } from "../credential/login.js";
+import type { ParsedAuth } from "../credential/grant.js";
+import { isRevoked } from "../credential/health.js";
+import { planImport } from "../credential/import.js";
+import { holdsAccount, type NewLogin, withLogin } from "../credential/login.js";
 import { snapshotOf } from "../credential/snapshot.js";
 import { checkUnmasked } from "../credential/tokens.js";
 import { isUnredacted } from "../credential/values.js";
-import type { AuthData } from "../plugin/auth-types.js";
+import type { Engine } from "./engine.js";
 import type { Entry } from "./entry.js";
 import type { CredentialFile, Edit } from "./file.js";
-import type { Loader } from "./loader.js";
-import type { Parts } from "./renew.js";
 
 // The two ways in which a credential gets into the store: an import, and a login.
-
-/** The parts of a host that enrolling needs. */
-export interface EnrollParts extends Parts {
-  readonly loader: Loader;
-  isRevoked(file: CredentialFile): boolean;
-}
 
 /** @throws `unsupported` */
 export function assertNotBorrowed(file: CredentialFile): void {
@@ -34,7 +28,7 @@ export function assertNotBorrowed(file: CredentialFile): void {
 }
 
 export async function importFile(
-  parts: EnrollParts,
+  engine: Engine,
   name: string,
   source: string,
   isForced: boolean,
@@ -46,63 +40,56 @@ export async function importFile(
     );
   const document = readDocument(source);
   checked("invalid-credential", "credential file", (at) => isUnredacted(document.json, at, undefined));
-  const claim = await parts.plugins.claim(name, document);
+  const claim = await engine.plugins.claim(name, document);
   if (!claim)
     throw new PluginKitError("invalid-credential", `No plugin claims ${quote(name)}; check its "type"`);
   const storages = claim.parsed.map(({ storage }) => storage);
   checked("invalid-credential", "credential file", (at) => checkUnmasked(storages, at));
 
-  const file = parts.catalog.open(name);
+  const file = engine.catalog.open(name);
   const conflict = (reason: string, advice = ", or pass replace: true") =>
     new PluginKitError("conflict", `${quote(name)} ${reason}; choose another name${advice}`);
   const plan = (): Edit => {
     const isUnreadable = file.error !== undefined || (!file.snapshot && !file.isMissing);
     if (isUnreadable && !isForced) throw conflict("cannot be read, or no plugin claims it");
-    const options = { isForced, isRevoked: parts.isRevoked(file) };
-    const change = importChange(file.snapshot, snapshotOf(document, claim, false), options);
-    if ("refusal" in change) throw conflict(change.refusal);
-    return { change, source, overwrites: isUnreadable };
+    const incoming = snapshotOf(document, claim, false);
+    const planned = planImport(file.snapshot, incoming, isRevoked(engine.refresher.healthOf(file)));
+    if (planned.conflict && !isForced) throw conflict(planned.conflict);
+    return { change: planned.change, source, overwrites: isUnreadable };
   };
 
   try {
     assertNotBorrowed(file);
     await file.locked(async () => {
-      if (await parts.loader.isAlias(file))
+      if (await engine.loader.isAlias(file))
         throw conflict("differs from a stored name only in letter case", "");
       await file.save(plan);
     });
   } finally {
-    if (!file.lastSnapshot) parts.catalog.forget(file);
+    if (!file.lastSnapshot) engine.catalog.forget(file);
   }
   if (file.error && !file.snapshot) throw file.error;
   return file;
 }
 
-function keepLogin({ settings, plugins }: Parts, file: CredentialFile, login: NewLogin): void {
-  const { provider } = login;
-  const { change, parsed } = loginChange(file.snapshot, login, settings.now());
-  file.keep(change, { provider, hasRefresh: plugins.auth(provider).refresh !== undefined, parsed });
-}
-
 /** Saves a login under a name if that is free, or holds the same account. `isChosen` if it is the plugin's own choice. */
 function tryName(
-  parts: EnrollParts,
+  engine: Engine,
   name: string,
   login: NewLogin,
   isChosen: boolean,
 ): Promise<CredentialFile | undefined> {
-  const file = parts.catalog.open(name);
+  const file = engine.catalog.open(name);
   const keepIfAvailable = () => {
     const { snapshot, error } = file;
     if (error?.code === "store-failed") throw error;
     const isAvailable = file.isMissing || (snapshot && !error && holdsAccount(snapshot, login, isChosen));
-    if (!isAvailable) return false;
-    keepLogin(parts, file, login);
-    return true;
+    if (isAvailable) void file.keep(withLogin(snapshot, login, engine.settings.now()));
+    return isAvailable;
   };
   return file.locked(async () => {
-    if ((await parts.loader.isAlias(file)) || !(await file.syncThen(keepIfAvailable))) return undefined;
-    await file.flush();
+    if ((await engine.loader.isAlias(file)) || !(await file.syncThen(keepIfAvailable))) return undefined;
+    await file.writing;
     return file;
   });
 }
@@ -110,11 +97,11 @@ function tryName(
 const MAX_NAMES_TRIED = 100;
 
 async function saveGrant(
-  parts: EnrollParts,
+  engine: Engine,
   login: NewLogin,
   taken: ReadonlySet<string>,
 ): Promise<CredentialFile> {
-  const { catalog, settings } = parts;
+  const { catalog, settings } = engine;
   const { provider, records } = login;
   const [record] = records;
   const mayBeItsFile = ({ snapshot, record: { id, account } }: Entry) => {
@@ -131,7 +118,7 @@ async function saveGrant(
   try {
     for (const name of new Set([...known.map(({ file }) => file.name), ...numbered])) {
       if (taken.has(name) || settings.borrowed?.(name)) continue;
-      const file = await tryName(parts, name, login, name === wanted);
+      const file = await tryName(engine, name, login, name === wanted);
       if (file) return file;
     }
   } catch {
@@ -140,23 +127,24 @@ async function saveGrant(
   // No other account can have a random name, so the login is kept even while the store is down.
   const file = catalog.open(randomFileName(provider));
   if (file.isBorrowed) throw new PluginKitError("conflict", "Every name for the new credential is borrowed");
-  keepLogin(parts, file, login);
-  await file.flush();
+  await file.keep(withLogin(undefined, login, settings.now()));
   return file;
 }
 
 /** Saves what a login gave, and returns the files. */
 export async function saveLogin(
-  parts: EnrollParts,
+  engine: Engine,
   provider: string,
-  records: readonly AuthData[],
+  records: readonly ParsedAuth[],
   proxyUrl: string | undefined,
 ): Promise<CredentialFile[]> {
   const files = new Map<string, CredentialFile>();
+  const hasRefresh = engine.plugins.auth(provider).refresh !== undefined;
   for (const group of groupByGrant(records)) {
-    const file = await saveGrant(parts, { provider, records: group, proxyUrl }, new Set(files.keys()));
+    const login = { provider, hasRefresh, records: group, proxyUrl };
+    const file = await saveGrant(engine, login, new Set(files.keys()));
     files.set(file.name, file);
-    parts.catalog.announce(file, "login");
+    engine.catalog.announce(file, "login");
   }
   return [...files.values()];
 }

@@ -39,9 +39,15 @@ export class Entry {
     return this.#credential;
   }
 
-  isOf(plugin: GetOptions<object>["plugin"]): boolean {
-    const auth = plugin && ("identifier" in plugin ? plugin : plugin.auth);
-    return !plugin || providerId(auth?.identifier ?? "") === this.provider;
+  #isOf(plugin: GetOptions<object>["plugin"]): boolean {
+    if (!plugin) return true;
+    if (typeof plugin !== "object")
+      throw new PluginKitError(
+        "invalid-argument",
+        "The plugin option takes the plugin itself, not its identifier",
+      );
+    const auth = "identifier" in plugin ? plugin : plugin.auth;
+    return providerId(auth?.identifier ?? "") === this.provider;
   }
 
   /**
@@ -50,7 +56,7 @@ export class Entry {
    * @throws `not-found` if it is another plugin's.
    */
   credentialOf<S extends object>(plugin: GetOptions<object>["plugin"]): Promise<StoredCredential<S>> {
-    if (this.isOf(plugin)) return this.credential as Promise<StoredCredential<S>>;
+    if (this.#isOf(plugin)) return this.credential as Promise<StoredCredential<S>>;
     throw new PluginKitError(
       "not-found",
       `The credential ${quote(this.id)} belongs to another plugin, ${this.provider}`,

@@ -3,8 +3,9 @@ import { timeLeft, waitAtMost } from "../core/deadline.js";
 import { PluginKitError } from "../core/error.js";
 import { sameJson } from "../core/json-values.js";
 import { asError } from "../core/network.js";
-import { catchUp, isRolledBack } from "../credential/catch-up.js";
 import { type Change, type Document, readDocument, writeDocument } from "../credential/document.js";
+import { isEarlier } from "../credential/lineage.js";
+import { catchUp, type Kept } from "../credential/refreshed.js";
 import { type Claim, type Snapshot, snapshotOf } from "../credential/snapshot.js";
 import { KeptChanges } from "./kept-changes.js";
 import type { Lifetime } from "./lifetime.js";
@@ -21,6 +22,8 @@ export interface FileContext {
   readonly lifetime: Lifetime;
   /** The file's snapshot has changed. `isOurs` if this host created or edited it. */
   onChange(file: CredentialFile, isOurs: boolean): void;
+  /** The file has changes that are not in the store yet. */
+  onKept(file: CredentialFile): void;
   onEvent(file: CredentialFile, type: AuthEvent["type"], message?: string): void;
 }
 
@@ -33,6 +36,13 @@ export interface Edit {
 }
 
 const documentIn = (text: string | undefined) => (text === undefined ? undefined : readDocument(text));
+
+/** Whether a file has gone back to an earlier grant, as it does when an editor or CLIProxyAPI saves an old copy. */
+function isOldSave(next: Snapshot, last: Snapshot): boolean {
+  if (!next.canRefresh || !next.lineage || !last.lineage || next.claim.provider !== last.claim.provider)
+    return false;
+  return isEarlier(next.lineage, last.lineage) && !sameJson(next.document.json, last.document.json);
+}
 
 /**
  * One name in the store, and the only owner of its content. Reads and writes take turns in one queue. A new
@@ -56,6 +66,7 @@ export class CredentialFile {
   #failedReads = 0;
   /** They are already in the snapshot. */
   readonly #kept = new KeptChanges();
+  #writing: Promise<void> | undefined;
 
   constructor(name: string, context: FileContext) {
     this.name = name;
@@ -88,6 +99,16 @@ export class CredentialFile {
     return this.#kept.count === 0 ? undefined : (this.#kept.error?.message ?? "The write has not finished");
   }
 
+  /** Fulfils when the kept changes are saved or given up on. Absent if there are none to wait for. */
+  get saved(): Promise<void> | undefined {
+    return this.#kept.settled;
+  }
+
+  /** The latest {@link flush}. */
+  get writing(): Promise<void> | undefined {
+    return this.#writing;
+  }
+
   get isBusy(): boolean {
     return this.#queued > 0 || this.#lock.isTaken;
   }
@@ -103,12 +124,17 @@ export class CredentialFile {
 
   /** Reads the file. A failure shows in `error`. `onRead` is called when the store has answered. */
   sync(onRead?: () => void): Promise<void> {
-    return this.#inTurn(() => this.#read(onRead));
+    return this.#inTurn(() => this.#read(this.#readText().finally(onRead)));
+  }
+
+  /** Takes `text` as what another program has just read from the file. */
+  show(text: string): Promise<void> {
+    return this.#inTurn(() => this.#read(text));
   }
 
   /** Reads the file, and calls `decide` before any other read or write can change what was read. */
   syncThen<T>(decide: () => T): Promise<T> {
-    return this.#inTurn(() => this.#read().then(decide));
+    return this.#inTurn(() => this.#read(this.#readText()).then(decide));
   }
 
   /** Looks for other programs' changes. Callers share one read, and a slow store does not hold them up. */
@@ -122,36 +148,34 @@ export class CredentialFile {
     return this.#checking;
   }
 
-  /** Makes a change that must not be lost. It is served from now on, as `claim` until `parse` has seen it. */
-  keep(change: Change, claim: Claim): void {
-    this.#kept.add(change);
+  /** Makes a change that must not be lost. It is served at once, and the result is that of {@link flush}. */
+  keep({ change, claim }: Kept): Promise<void> {
+    const saved = this.#kept.add(change);
+    // The stored token may be spent. Keeping the lock stops other hosts from sending it, which would end the grant.
+    this.#lock.keepUntil(saved);
+    this.#context.lifetime.extend(saved);
+    this.#context.onKept(this);
     this.#text = undefined;
-    // The stored token is spent. Keeping the lock stops other hosts from sending it, which would end the grant.
-    if (!this.#context.lifetime.isClosed) this.#lock.pin();
+
     const created = this.snapshot ? undefined : change(undefined);
     const document = created ?? change(this.#snapshot?.document);
-    if (!document || document === this.#snapshot?.document) return;
-    this.#isMissing &&= !created;
-    this.#snapshot = snapshotOf(document, claim, this.isBorrowed);
-    this.#context.onChange(this, true);
-  }
-
-  /** Takes the tokens of `live`, which has refreshed the grant that this file holds. */
-  catchUpWith(live: Snapshot): void {
-    if (!this.#snapshot) return;
-    const { change, claim } = catchUp(this.#snapshot, live);
-    this.keep(change, claim);
-    void this.flush();
+    if (document && document !== this.#snapshot?.document) {
+      if (created) this.#isMissing = false;
+      this.#snapshot = snapshotOf(document, claim, this.isBorrowed);
+      this.#context.onChange(this, true);
+    }
+    return this.flush();
   }
 
   /** Writes the kept changes. It waits only briefly and never rejects, because a failed write is retried. */
   async flush(): Promise<void> {
     if (this.#kept.count === 0) return;
     const ms = Math.min(2000, this.#context.settings.timeoutMs / 2);
-    if (await this.#context.lifetime.track(waitAtMost(ms, this.save()))) return;
-    this.#noteUnsaved(
-      new PluginKitError("store-failed", `Writing ${quote(this.name)} is taking over ${ms} ms`),
-    );
+    this.#writing = waitAtMost(ms, this.save()).then((isDone) => {
+      const message = `Writing ${quote(this.name)} is taking over ${ms} ms`;
+      if (!isDone) this.#noteUnsaved(new PluginKitError("store-failed", message));
+    });
+    await this.#context.lifetime.track(this.#writing);
   }
 
   /** Writes the kept changes, and then the edit that `plan` makes after it has seen the newest content. */
@@ -168,7 +192,8 @@ export class CredentialFile {
       this.#error = undefined;
       this.#publish(undefined, undefined, true);
       this.#snapshot = undefined;
-      await this.#markSaved(this.#kept.count);
+      this.#markSaved(this.#kept.count);
+      this.#kept.stopRetrying();
     };
     return this.#context.lifetime.track(this.locked(() => this.#inTurn(remove)));
   }
@@ -181,13 +206,7 @@ export class CredentialFile {
       await this.flush();
       await this.check();
     }
-    await this.#stopRetrying();
-  }
-
-  /** Lets other hosts at the file again. The kept changes stay in memory. */
-  #stopRetrying(): Promise<void> {
     this.#kept.stopRetrying();
-    return this.#lock.unpin();
   }
 
   #inTurn<T>(work: () => Promise<T>): Promise<T> {
@@ -195,6 +214,7 @@ export class CredentialFile {
     const result = this.#queue.then(work);
     const leave = () => this.#queued--;
     this.#queue = result.then(leave, leave);
+    this.#context.lifetime.extend(this.#queue);
     return result;
   }
 
@@ -209,10 +229,10 @@ export class CredentialFile {
     }
   }
 
-  async #read(onRead?: () => void): Promise<void> {
+  async #read(text: string | Promise<string | undefined>): Promise<void> {
     const wasMissing = this.#isMissing;
     try {
-      await this.#adopt(await this.#readText().finally(onRead), false);
+      await this.#adopt(await text, false);
     } catch (error) {
       this.#noteBroken(asError(error));
     }
@@ -246,48 +266,63 @@ export class CredentialFile {
     this.#text = text;
     this.#isMissing = next === undefined;
     if (next !== undefined) this.#snapshot = next ?? undefined;
-    if (last && next?.canRefresh && isRolledBack(last, next)) this.catchUpWith(last);
-    else this.#context.onChange(this, isOurs);
+    // The earlier state is never announced: `keep` puts the live tokens back before anyone can look.
+    if (last && next && isOldSave(next, last)) void this.keep(catchUp(next, last));
+    if (this.snapshot === (next ?? undefined)) this.#context.onChange(this, isOurs);
   }
 
   async #write(plan: (() => Edit) | undefined): Promise<void> {
     if (!plan && this.#kept.count === 0) return;
-    const stored = await this.#readText().catch((error) => {
-      // Text that cannot be decoded is as broken as an empty file, and a plan may still overwrite it.
-      if (plan && error.code === "invalid-credential") return "";
-      throw error;
-    });
     // Saving a token must not depend on the plugin, so only a plan waits for `parse`.
-    if (plan) await this.#adopt(stored, false).catch((error) => this.#noteBroken(asError(error)));
+    const stored = plan ? await this.#readForEdit() : await this.#readText();
     const edit = plan?.();
     const keptCount = this.#kept.count;
     const latest = edit?.overwrites ? this.#snapshot?.document : documentIn(stored);
     const withKept = this.#kept.applyTo(latest);
     const document = edit ? edit.change(withKept) : withKept;
-    // The file was removed through this host, and the changes go with it.
-    if (!document && !this.#snapshot) return this.#markSaved(keptCount);
-    if (!document)
-      throw new PluginKitError("not-found", `${quote(this.name)} is missing, and is never recreated`);
 
-    const text = document === latest ? (stored as string) : writeDocument(document, edit?.source ?? stored);
-    if (edit || text !== stored)
-      await inStore("write", this.name, () => this.#context.settings.store.write(this.name, text));
-    await this.#markSaved(keptCount);
-    await this.#adopt(text, edit !== undefined).catch((error) => {
+    if (document) {
+      const text = document === latest ? (stored as string) : writeDocument(document, edit?.source ?? stored);
+      if (edit || text !== stored)
+        await inStore("write", this.name, () => this.#context.settings.store.write(this.name, text));
+      this.#markSaved(keptCount);
+      await this.#adoptWritten(text, document, edit !== undefined);
+    } else if (this.#snapshot) {
+      throw new PluginKitError("not-found", `${quote(this.name)} is missing, and is never recreated`);
+    } else {
+      // The file was removed through this host, and the changes go with it.
+      this.#markSaved(keptCount);
+    }
+    if (this.#kept.count === 0) this.#kept.stopRetrying();
+  }
+
+  /** Reads the file, so that a plan sees its newest content or its error. */
+  async #readForEdit(): Promise<string | undefined> {
+    const stored = await this.#readText().catch((error) => {
+      // Text that cannot be decoded is as broken as an empty file, and a plan may still overwrite it.
+      if (error.code === "invalid-credential") return "";
+      throw error;
+    });
+    await this.#adopt(stored, false).catch((error) => this.#noteBroken(asError(error)));
+    return stored;
+  }
+
+  async #adoptWritten(text: string, document: Document, isEdit: boolean): Promise<void> {
+    try {
+      await this.#adopt(text, isEdit);
+    } catch (error) {
       // The operator's switch and proxy apply even if the plugin cannot be asked about the rest.
       const current = this.#kept.applyTo(document);
       if (current && this.#snapshot)
         this.#publish(undefined, snapshotOf(current, this.#snapshot.claim, false), true);
       this.#noteBroken(asError(error));
-    });
+    }
   }
 
-  async #markSaved(count: number): Promise<void> {
+  #markSaved(count: number): void {
     const hadFailed = this.#kept.error !== undefined;
     this.#kept.markSaved(count);
-    if (this.#kept.count > 0) return;
-    if (hadFailed) this.#context.onEvent(this, "saved");
-    await this.#lock.unpin();
+    if (hadFailed && this.#kept.count === 0) this.#context.onEvent(this, "saved");
   }
 
   #noteBroken(error: PluginKitError): void {
@@ -310,9 +345,11 @@ export class CredentialFile {
     this.#noteUnsaved(error);
     if (error.code === "not-found" && this.#kept.isLasting) {
       // The file was removed. If it does come back, the read that finds it saves the kept changes.
-      await this.#stopRetrying();
+      this.#kept.stopRetrying();
       await this.sync();
-    } else if (this.#kept.count > 0 && !this.#context.lifetime.isClosed) {
+    } else if (this.#context.lifetime.isClosed) {
+      this.#kept.stopRetrying();
+    } else if (this.#kept.count > 0) {
       this.#kept.retryLater(() => void this.flush());
     }
     throw error;

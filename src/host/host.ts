@@ -1,17 +1,13 @@
 import { waitAtMost } from "../core/deadline.js";
+import { knownOptions } from "../core/options.js";
 import { editChange } from "../credential/edit.js";
-import { isRevoked } from "../credential/health.js";
 import { NEVER } from "../credential/schedule.js";
-import { Catalog } from "./catalog.js";
-import { assertNotBorrowed, type EnrollParts, importFile, saveLogin } from "./enroll.js";
+import { closeEngine, createEngine } from "./engine.js";
+import { assertNotBorrowed, importFile, saveLogin } from "./enroll.js";
 import type { Entry } from "./entry.js";
 import type { CredentialFile } from "./file.js";
-import { Lifetime } from "./lifetime.js";
-import { Loader } from "./loader.js";
 import { createLogins } from "./logins.js";
-import { Plugins } from "./plugins.js";
 import { createPool, readPoolOptions } from "./pool.js";
-import { Refresher } from "./refresher.js";
 import { listModels } from "./renew.js";
 import { SCAN_MS } from "./scheduler.js";
 import { createServing } from "./serving.js";
@@ -36,38 +32,34 @@ import type { AuthHost, AuthHostOptions, GetOptions, Pool, RefreshOptions } from
  * ```
  */
 export function createAuthHost(options: AuthHostOptions): AuthHost {
-  const settings = readSettings(options);
-  const lifetime = new Lifetime();
-  const plugins = new Plugins(settings);
-  const catalog = new Catalog(settings, plugins, lifetime);
-  const loader = new Loader(settings, catalog);
-  const refresher = new Refresher({ settings, plugins, catalog }, lifetime);
-  const serving = createServing(settings, lifetime, catalog, loader, refresher);
-  const parts: EnrollParts = {
-    settings,
-    plugins,
-    catalog,
-    loader,
-    isRevoked: (file) => isRevoked(refresher.healthOf(file)),
-  };
+  const engine = createEngine(readSettings(options));
+  const { settings, lifetime, plugins, catalog, loader, refresher } = engine;
+  const serving = createServing(engine);
   const { scheduler } = refresher;
   const pools = new Map<string, Pool>();
   const autoRefreshers = new Set<object>();
 
   function summaries(entries: readonly Entry[]) {
     const now = settings.now();
-    return entries.map((entry) => summaryOf(entry, refresher, catalog.copies, now));
+    return entries.map((entry) => summaryOf(engine, entry, now));
   }
   const summariesIn = (files: CredentialFile[]) =>
     summaries(files.flatMap((file) => catalog.entriesIn(file)));
   const flushAll = () => Promise.all(catalog.unsavedFiles().map((file) => file.flush()));
+
+  async function get(id: string, options: GetOptions<object> | undefined) {
+    const { plugin, signal } = knownOptions(options, ["plugin", "signal"]);
+    signal?.throwIfAborted();
+    const entry = serving.ready(id) ?? (await serving.get(id, signal));
+    return entry.credentialOf(plugin);
+  }
 
   const logins = createLogins({
     settings,
     plugins,
     lifetime,
     save: async ({ provider, proxyUrl }, records) =>
-      summariesIn(await saveLogin(parts, provider, records, proxyUrl)),
+      summariesIn(await saveLogin(engine, provider, records, proxyUrl)),
   });
 
   return {
@@ -82,12 +74,12 @@ export function createAuthHost(options: AuthHostOptions): AuthHost {
     list: () => summaries(catalog.entries()).sort((a, b) => (a.id < b.id ? -1 : 1)),
 
     get(id: string, options?: GetOptions<object>) {
-      const entry = options?.signal?.aborted ? undefined : serving.ready(id);
-      if (entry?.isOf(options?.plugin)) return entry.credential as never;
-      return serving.get(id, options?.signal).then((found) => found.credentialOf(options?.plugin));
+      const entry = options === undefined && serving.ready(id);
+      return (entry ? entry.credential : get(id, options)) as never;
     },
 
-    async refresh(id: string, { rejected, signal, plugin }: RefreshOptions<object> = {}) {
+    async refresh(id: string, options?: RefreshOptions<object>) {
+      const { rejected, signal, plugin } = knownOptions(options, ["rejected", "signal", "plugin"]);
       return (await lifetime.track(serving.refresh(id, rejected, signal))).credentialOf(plugin);
     },
 
@@ -95,16 +87,17 @@ export function createAuthHost(options: AuthHostOptions): AuthHost {
       lifetime.assertOpen();
       const options = readPoolOptions(given);
       const key = JSON.stringify(options);
-      const pool = pools.get(key) ?? createPool({ ...parts, refresher, lifetime, serving }, options);
+      const pool = pools.get(key) ?? createPool({ ...engine, serving }, options);
       pools.set(key, pool);
       return pool;
     },
 
-    models: async (id) => listModels(parts, await serving.get(id)),
+    models: async (id) => listModels(engine, await serving.get(id)),
 
-    async importFile(name, text, { replace } = {}) {
+    async importFile(name, text, options) {
+      const { replace } = knownOptions(options, ["replace"]);
       lifetime.assertOpen();
-      return summariesIn([await lifetime.track(importFile(parts, name, text, replace === true))]);
+      return summariesIn([await lifetime.track(importFile(engine, name, text, replace === true))]);
     },
 
     async update(id, edit) {
@@ -130,7 +123,7 @@ export function createAuthHost(options: AuthHostOptions): AuthHost {
     },
 
     nextRefreshAt() {
-      const time = scheduler.nextTime();
+      const time = refresher.nextTime();
       return time === NEVER ? undefined : new Date(time);
     },
 
@@ -138,24 +131,23 @@ export function createAuthHost(options: AuthHostOptions): AuthHost {
       lifetime.assertOpen();
       const caller = {};
       if (autoRefreshers.add(caller).size === 1) {
-        scheduler.start(
-          () => refresher.startDue(),
-          () => void loader.scan(SCAN_MS / 2),
-        );
+        scheduler.start({
+          tick() {
+            refresher.startDue();
+            return refresher.nextTime();
+          },
+          scan: () => void loader.scan(SCAN_MS / 2),
+        });
       }
       return () => {
         if (autoRefreshers.delete(caller) && autoRefreshers.size === 0) scheduler.stop();
       };
     },
 
-    async close() {
-      scheduler.stop();
-      await waitAtMost(2 * settings.longTimeoutMs, lifetime.close());
+    async close(options) {
+      const files = await closeEngine(engine, knownOptions(options, ["signal"]).signal);
       logins.cancelAll();
-      await Promise.all(catalog.unsavedFiles().map((file) => file.close()));
-      return {
-        unsaved: catalog.unsavedFiles().flatMap((file) => catalog.entriesIn(file).map(({ id }) => id)),
-      };
+      return { unsaved: files.flatMap((file) => catalog.entriesIn(file).map(({ id }) => id)) };
     },
   };
 }

@@ -11,6 +11,8 @@ export class KeptChanges {
   #error: PluginKitError | undefined;
   #retries = 0;
   #timer: ReturnType<typeof setTimeout> | undefined;
+  #settled: Promise<void> | undefined;
+  #settle = () => {};
 
   get count(): number {
     return this.#changes.length;
@@ -26,8 +28,18 @@ export class KeptChanges {
     return this.#retries >= URGENT_RETRIES;
   }
 
-  add(change: Change): void {
+  /** Fulfils when the changes are saved, or are no longer retried. Absent if that has happened. */
+  get settled(): Promise<void> | undefined {
+    return this.#settled;
+  }
+
+  /** Adds a change, and returns {@link settled}. */
+  add(change: Change): Promise<void> {
     this.#changes.push(change);
+    this.#settled ??= new Promise((resolve) => {
+      this.#settle = resolve;
+    });
+    return this.#settled;
   }
 
   applyTo(document: Document | undefined): Document | undefined {
@@ -38,7 +50,6 @@ export class KeptChanges {
   markSaved(count: number): void {
     this.#changes.splice(0, count);
     if (this.count > 0) return;
-    this.stopRetrying();
     this.#error = undefined;
     this.#retries = 0;
   }
@@ -58,8 +69,11 @@ export class KeptChanges {
     this.#timer ??= this.isLasting ? idleTimer(run, ms) : startTimer(run, ms);
   }
 
+  /** Ends the retries. Any changes that are left stay in memory. */
   stopRetrying(): void {
     clearTimeout(this.#timer);
     this.#timer = undefined;
+    this.#settled = undefined;
+    this.#settle();
   }
 }

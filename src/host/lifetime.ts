@@ -1,9 +1,16 @@
 import { PluginKitError } from "../core/error.js";
+import { notify } from "../core/options.js";
+import type { AuthHostOptions } from "./types.js";
 
-/** Whether a host is open, and the work that `close` must wait for. */
+/** Whether a host is open, and the work that outlives its callers. */
 export class Lifetime {
-  #isClosed = false;
+  readonly #waitUntil: AuthHostOptions["waitUntil"];
   readonly #running = new Set<Promise<unknown>>();
+  #isClosed = false;
+
+  constructor(waitUntil: AuthHostOptions["waitUntil"]) {
+    this.#waitUntil = waitUntil;
+  }
 
   get isClosed(): boolean {
     return this.#isClosed;
@@ -13,11 +20,18 @@ export class Lifetime {
     if (this.#isClosed) throw new PluginKitError("closed", "The auth host is closed");
   }
 
-  /** Makes `close` wait for `work`, and marks its failure as handled. */
+  /** Asks the runtime not to stop `work` when the request that began it ends. `work` must never reject. */
+  extend(work: Promise<unknown>): void {
+    const waitUntil = this.#waitUntil;
+    if (waitUntil) notify(() => waitUntil(work));
+  }
+
+  /** Makes the runtime and `close` wait for `work`, and marks its failure as handled. */
   track<T>(work: Promise<T>): Promise<T> {
     const forget = () => void this.#running.delete(settled);
     const settled = work.then(forget, forget);
     this.#running.add(settled);
+    this.extend(settled);
     return work;
   }
 

@@ -8,17 +8,11 @@ import { inStore } from "./store.js";
 import type { LoadReport } from "./types.js";
 
 const READS_AT_ONCE = 32;
-/** How long reading may keep the event loop busy. */
-const SLICE_MS = 20;
-const SHORT_LIST = 200;
 /** A scan also reads known files again, for other programs' changes: 25 a second, and at most this many at a time. */
 const MS_PER_REREAD = 40;
 const MAX_REREADS = 500;
 /** How long a missing file is remembered. */
 const MISSING_MS = 60_000;
-
-// Taken at import, so that a large load still finishes in a test that has since replaced the timers.
-const { setTimeout: realTimeout } = globalThis;
 
 /** Finds the files in the store: all of them on `load`, and new ones while the host runs. */
 export class Loader {
@@ -29,8 +23,8 @@ export class Loader {
   #missedAt: number | undefined;
   /** The latest load or scan. */
   #reading: Promise<unknown> = Promise.resolve();
-  /** When the event loop must next be let run. */
-  #sliceEnd = 0;
+  /** The latest search for new files before a refresh. */
+  #search = Promise.resolve();
 
   constructor(settings: Settings, catalog: Catalog) {
     this.#settings = settings;
@@ -39,21 +33,22 @@ export class Loader {
 
   async load(): Promise<LoadReport> {
     const catalog = this.#catalog;
+    this.#listedAt = this.#settings.now();
     const names = await this.#list();
     for (const file of catalog.files()) names.add(file.name);
     const sorted = [...names].sort();
-    const read = () => this.#readAll(sorted);
+    const read = () => this.read(sorted);
     this.#reading = this.#hasLoaded ? read() : catalog.duringFirstLoad(read);
     this.#hasLoaded = true;
     await this.#reading;
 
     const report: LoadReport = { loaded: [], unclaimed: [], broken: [] };
-    await this.#inSlices(sorted, (name) => {
+    for (const name of sorted) {
       const file = catalog.known(name);
       if (file?.error) report.broken.push({ name, reason: file.error.message });
       else if (file?.snapshot) for (const { id } of catalog.entriesIn(file)) report.loaded.push(id);
       else if (file && !file.isMissing) report.unclaimed.push(name);
-    });
+    }
     return report;
   }
 
@@ -66,6 +61,30 @@ export class Loader {
   scan(staleMs = Number.POSITIVE_INFINITY): Promise<unknown> {
     this.#reading = this.#scan(staleMs).catch(() => {});
     return this.#reading;
+  }
+
+  /**
+   * Gives a function that reads the files which have appeared until now. Whoever calls theirs first makes the
+   * search, so any number of refreshes that are queued together cost one listing.
+   */
+  newFilesUntilNow(): () => Promise<void> {
+    const earlier = this.#search;
+    return () => {
+      if (this.#search === earlier) this.#search = this.#readNewFiles();
+      return this.#search;
+    };
+  }
+
+  /** Each file is served as soon as it is parsed, so a plugin that hangs holds up no other file. */
+  async read(names: readonly string[]): Promise<void> {
+    const nextTurn = limiter(READS_AT_ONCE);
+    const syncs: Promise<void>[] = [];
+    for (const name of names) {
+      const turn = nextTurn();
+      await turn.ready;
+      syncs.push(this.#catalog.open(name).sync(turn.release));
+    }
+    await Promise.all(syncs);
   }
 
   /** Looks in the store for an id that the catalog does not have. It waits only briefly, and never rejects. */
@@ -95,14 +114,19 @@ export class Loader {
   }
 
   async #list(): Promise<Set<string>> {
-    this.#listedAt = this.#settings.now();
     const listed = await inStore("list", undefined, () => this.#settings.store.list());
-    const names = new Set<string>();
-    await this.#inSlices(listed, (name) => isFileName(name) && names.add(name));
-    return names;
+    return new Set(listed.filter(isFileName));
+  }
+
+  /** It waits only briefly for the plugins, and never rejects. */
+  async #readNewFiles(): Promise<void> {
+    const listed = await inStore("list", undefined, () => this.#settings.store.list()).catch(() => []);
+    const names = listed.filter((name) => this.#catalog.known(name)?.isMissing ?? isFileName(name));
+    if (names.length > 0) await waitAtMost(this.#settings.shortWaitMs, this.read(names));
   }
 
   async #scan(staleMs: number): Promise<void> {
+    this.#listedAt = this.#settings.now();
     const names = await this.#list();
     const now = this.#settings.now();
     const rereadMs = Math.max(staleMs, names.size * MS_PER_REREAD);
@@ -115,37 +139,6 @@ export class Loader {
       if (hasComeOrGone || file.error || isStale) names.add(file.name);
       else if (!isListed && !file.wasCheckedWithin(MISSING_MS, now)) this.#catalog.forget(file);
     }
-    await this.#readAll([...names].sort());
-  }
-
-  /** Each file is served as soon as it is parsed, so a plugin that hangs holds up no other file. */
-  async #readAll(names: readonly string[]): Promise<void> {
-    const nextTurn = limiter(READS_AT_ONCE);
-    const newNames: string[] = [];
-    const syncs = new Map<string, Promise<void>>();
-    await this.#inSlices(names, async (name) => {
-      const turn = nextTurn();
-      await turn.ready;
-      const file = this.#catalog.open(name);
-      if (!file.snapshot) newNames.push(name);
-      syncs.set(name, file.sync(turn.release));
-    });
-    await this.#inSlices(names, (name) => syncs.get(name));
-    await this.#inSlices(newNames, (name) => {
-      const file = this.#catalog.known(name);
-      const conflict = file && !file.error && this.#catalog.copies.problemOf(file);
-      if (conflict) this.#catalog.announce(file, "broken", conflict.message);
-    });
-  }
-
-  /** Calls `work` with each name in turn, and lets the event loop run between slices of a long list. */
-  async #inSlices(names: readonly string[], work: (name: string) => unknown): Promise<void> {
-    for (const name of names) {
-      const result = work(name);
-      if (result instanceof Promise) await result;
-      if (names.length <= SHORT_LIST || performance.now() < this.#sliceEnd) continue;
-      await new Promise((resolve) => realTimeout(resolve));
-      this.#sliceEnd = performance.now() + SLICE_MS;
-    }
+    await this.read([...names].sort());
   }
 }

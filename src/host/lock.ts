@@ -1,6 +1,26 @@
 import { type CredentialStore, inStore } from "./store.js";
 
-type Release = () => Promise<void>;
+/** Gives a lock back. It never rejects. */
+export type Release = () => Promise<void>;
+
+/**
+ * Takes one of the store's locks, for work that does not fit in one function.
+ *
+ * @throws `store-failed`
+ */
+export function takeLock(store: CredentialStore, name: string): Promise<Release> {
+  return new Promise((resolve, reject) => {
+    const hold = () =>
+      new Promise<void>((letGo) => {
+        resolve(() => {
+          letGo();
+          return released;
+        });
+      });
+    // Once the lock has been taken, `reject` does nothing: a failure to give it back loses no data.
+    const released = inStore("lock", name, () => store.withLock(name, hold)).catch(reject);
+  });
+}
 
 /**
  * One host's hold on a file's lock. Its users share it, so an operator's edit need not wait for a slow
@@ -10,7 +30,6 @@ export class SharedLock {
   readonly #store: CredentialStore;
   readonly #name: string;
   #users = 0;
-  #isPinned = false;
   #held: Promise<Release> | undefined;
 
   constructor(store: CredentialStore, name: string) {
@@ -27,47 +46,26 @@ export class SharedLock {
   async run<T>(work: () => Promise<T>): Promise<T> {
     this.#users++;
     try {
-      this.#held ??= this.#acquire().catch((error) => {
+      this.#held ??= takeLock(this.#store, this.#name).catch((error) => {
         this.#held = undefined;
         throw error;
       });
       await this.#held;
       return await work();
     } finally {
-      this.#users--;
-      await this.#releaseIfUnused();
+      await this.#leave();
     }
   }
 
-  /** Keeps the lock after its last user has left, until `unpin`. */
-  pin(): void {
-    this.#isPinned = true;
+  /** Keeps the lock, once someone has taken it, until `done` fulfils. */
+  keepUntil(done: Promise<void>): void {
+    this.#users++;
+    done.then(() => this.#leave()).catch(() => {});
   }
 
-  unpin(): Promise<void> {
-    this.#isPinned = false;
-    return this.#releaseIfUnused();
-  }
-
-  #acquire(): Promise<Release> {
-    return new Promise((resolve, reject) => {
-      const hold = () =>
-        new Promise<void>((letGo) => {
-          resolve(() => {
-            letGo();
-            return released;
-          });
-        });
-      // Once the lock has been taken, `reject` does nothing: a failure to give it back loses no data.
-      const released = inStore("lock", this.#name, () => this.#store.withLock(this.#name, hold)).catch(
-        reject,
-      );
-    });
-  }
-
-  async #releaseIfUnused(): Promise<void> {
+  async #leave(): Promise<void> {
     const held = this.#held;
-    if (!held || this.#users > 0 || this.#isPinned) return;
+    if (--this.#users > 0 || !held) return;
     this.#held = undefined;
     await (await held)();
   }

@@ -2,6 +2,7 @@ import { checked, optional, text } from "../core/checks.js";
 import { timeLeft } from "../core/deadline.js";
 import { PluginKitError } from "../core/error.js";
 import { defined } from "../core/json-values.js";
+import { knownOptions } from "../core/options.js";
 import { isUnredacted } from "../credential/values.js";
 import { callStartLogin } from "../invoke/methods.js";
 import { providerId } from "../plugin/define.js";
@@ -39,7 +40,12 @@ export function createLogins(context: LoginContext): { methods: LoginMethods; ca
   }
 
   const methods: LoginMethods = {
-    async startLogin(name, { redirectUrl, metadata = {}, proxyUrl } = {}) {
+    async startLogin(name, options) {
+      const {
+        redirectUrl,
+        metadata = {},
+        proxyUrl,
+      } = knownOptions(options, ["redirectUrl", "metadata", "proxyUrl"]);
       lifetime.assertOpen();
       const provider = providerId(String(name));
       const auth = plugins.auth(provider);
@@ -67,14 +73,14 @@ export function createLogins(context: LoginContext): { methods: LoginMethods; ca
     },
 
     async submitCallback(pasted, options) {
-      const { state, callback } = readCallback(pasted, options?.state);
+      const { state, callback } = readCallback(pasted, knownOptions(options, ["state"]).state);
       const login = find(state);
       if (!login || login.outcome) throw new PluginKitError("not-found", UNKNOWN);
       login.giveCallback(callback);
     },
 
     async completeLogin(pasted, options) {
-      const { state, callback } = readCallback(pasted, options?.state);
+      const { state, callback } = readCallback(pasted, knownOptions(options, ["state", "signal"]).state);
       const login = find(state);
       if (!login) return failedLogin(UNKNOWN);
       const isOver = login.outcome?.status === "error";
@@ -84,7 +90,10 @@ export function createLogins(context: LoginContext): { methods: LoginMethods; ca
 
     pollLogin: async (state) => find(state)?.poll() ?? failedLogin(UNKNOWN),
 
-    waitForLogin: async (state, options) => find(state)?.wait(options?.signal) ?? failedLogin(UNKNOWN),
+    async waitForLogin(state, options) {
+      const { signal } = knownOptions(options, ["signal"]);
+      return find(state)?.wait(signal) ?? failedLogin(UNKNOWN);
+    },
 
     cancelLogin: (state) => logins.get(state)?.cancel("The login was cancelled"),
   };

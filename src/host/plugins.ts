@@ -5,10 +5,9 @@ import { keepAlive } from "../core/network.js";
 import { type Document, jsonToParse } from "../credential/document.js";
 import { proxyToUse } from "../credential/host-keys.js";
 import type { Claim } from "../credential/snapshot.js";
-import { refreshTokenOf } from "../credential/tokens.js";
-import { type Caller, type Facilities, guarded, publicConfig } from "../invoke/guard.js";
+import { type Caller, type Facilities, guarded } from "../invoke/guard.js";
 import { callParse } from "../invoke/methods.js";
-import type { AuthData, AuthProvider } from "../plugin/auth-types.js";
+import type { AuthProvider } from "../plugin/auth-types.js";
 import { checkAuthProviderShape, modelOwner, type ProviderPlugin, providerId } from "../plugin/define.js";
 import type { ModelProvider } from "../plugin/models.js";
 import type { Settings } from "./settings.js";
@@ -19,15 +18,6 @@ export interface CallScope {
   readonly proxyUrl: string | undefined;
   /** The whole credential file, whose secrets the plugin may have seen. */
   readonly json?: unknown;
-}
-
-function checkOneGrant(records: readonly AuthData[]): void {
-  const grants = records.map(({ storage }) => refreshTokenOf(storage));
-  if (new Set(grants.filter(Boolean)).size <= 1) return;
-  throw new PluginKitError(
-    "invalid-credential",
-    "Its records have different refresh tokens, and a file has one schedule; give each a file",
-  );
 }
 
 /** A host's plugins, and the network and log that it lends them. */
@@ -96,18 +86,20 @@ export class Plugins {
 
   /** Calls a plugin with no deadline but the one behind `signal`. */
   caller({ provider, proxyUrl, json }: CallScope, signal: () => AbortSignal): Caller {
-    const { log, now, config = {} } = this.#settings;
+    const { log, now, callerFor, config = {} } = this.#settings;
     const facilities: Facilities = {
       send: (request) => this.send(request, undefined, proxyUrl),
       log: (level, message, fields) => log?.[level]?.(message, { provider, ...fields }),
       signal,
       now,
-      config: publicConfig(config),
+      config,
     };
+    const call: Caller =
+      callerFor?.(proxyUrl, signal) ?? ((secrets, work) => guarded(facilities, secrets, work));
     return (secrets, work) => {
       secrets.stored.push(json);
-      secrets.named.push(proxyUrl, config.proxyUrl);
-      return guarded(facilities, secrets, work);
+      secrets.named.push(proxyUrl);
+      return call(secrets, work);
     };
   }
 
@@ -131,7 +123,6 @@ export class Plugins {
         const call = this.timedCaller({ provider, proxyUrl: fields.proxyUrl }, "parse", ms);
         const parsed = await callParse(call, auth, { provider, path, fileName, json: shown });
         if (!parsed) continue;
-        if (auth.refresh && parsed.length > 1) checkOneGrant(parsed);
         return { provider, hasRefresh: auth.refresh !== undefined, parsed, json };
       } catch (error) {
         failure ??= error;

@@ -3,17 +3,14 @@ import type { PluginKitError } from "../core/error.js";
 import { asError } from "../core/network.js";
 import { retryAfterMs } from "../core/retry-after.js";
 import { hasNewTokens } from "../credential/tokens.js";
+import type { Engine } from "./engine.js";
 import type { Entry } from "./entry.js";
-import type { Lifetime } from "./lifetime.js";
-import type { Plugins } from "./plugins.js";
-import type { MemberParts, PoolMembers } from "./pool-members.js";
+import type { PoolMembers } from "./pool-members.js";
 import type { PoolRequest } from "./pool-request.js";
 import type { Serving } from "./serving.js";
 
 /** The parts of a host that a pool uses. */
-export interface PoolParts extends MemberParts {
-  readonly plugins: Plugins;
-  readonly lifetime: Lifetime;
+export interface PoolParts extends Engine {
   readonly serving: Serving;
 }
 

@@ -1,6 +1,7 @@
 import { checked, nonBlank, object, optional, quote, report, text } from "../core/checks.js";
 import { PluginKitError } from "../core/error.js";
 import { httpUrl, keepAlive } from "../core/network.js";
+import { checkKeys } from "../core/options.js";
 import { barePrefix } from "../credential/host-keys.js";
 import { providerId } from "../plugin/define.js";
 import { Attempts, type PoolParts } from "./pool-attempts.js";
@@ -13,6 +14,7 @@ import type { Pool, PoolOptions } from "./types.js";
 export function readPoolOptions(options: PoolOptions): PoolOptions {
   checked("invalid-argument", "pool options", (at) => {
     const given = object(options, at) ?? {};
+    checkKeys(given, ["provider", "baseUrl", "prefix", "strategy"], at);
     nonBlank(given.provider, at, "provider");
     optional(text, given.prefix, at, "prefix");
     if (![undefined, "round-robin", "fill-first"].includes(given.strategy as string))
@@ -29,7 +31,7 @@ export function readPoolOptions(options: PoolOptions): PoolOptions {
 
 /** @throws `not-found` for an unknown provider, and `unsupported` for one with no `authorize`. */
 export function createPool(parts: PoolParts, options: PoolOptions): Pool {
-  const { settings, plugins, lifetime, catalog, refresher } = parts;
+  const { settings, plugins, lifetime } = parts;
   const { provider } = options;
   if (!plugins.auth(provider).authorize)
     throw new PluginKitError(
@@ -50,7 +52,7 @@ export function createPool(parts: PoolParts, options: PoolOptions): Pool {
     list() {
       const now = settings.now();
       const all = members.entries().map((entry) => ({
-        ...summaryOf(entry, refresher, catalog.copies, now),
+        ...summaryOf(parts, entry, now),
         priority: entry.snapshot.priority,
         rests: members.restsOf(entry.id, now),
       }));

@@ -15,10 +15,9 @@ import {
   retryTime,
 } from "../credential/health.js";
 import { NEVER } from "../credential/schedule.js";
-import { holdsSameTokens, type Snapshot } from "../credential/snapshot.js";
+import { holdsSameTokens, isRenewed, type Snapshot } from "../credential/snapshot.js";
 import type { Entry } from "./entry.js";
 import type { CredentialFile } from "./file.js";
-import type { Lifetime } from "./lifetime.js";
 import { type Parts, renew } from "./renew.js";
 import { Scheduler } from "./scheduler.js";
 
@@ -29,6 +28,7 @@ interface Refresh {
   tokens: Snapshot;
   /** Whether it refreshes even if they are not due. */
   readonly isForced: boolean;
+  readonly readNewFiles: () => Promise<void>;
   /** Fulfils with whether the plugin was asked. */
   done: Promise<boolean>;
   /** Fulfils when it is done or overdue. */
@@ -45,22 +45,18 @@ const HEALTHY: Health = {};
 
 /** Decides when to refresh. It owns the refreshes in progress, each file's health, and the schedule. */
 export class Refresher {
-  readonly scheduler: Scheduler<CredentialFile>;
+  readonly scheduler: Scheduler;
   readonly #parts: Parts;
-  readonly #lifetime: Lifetime;
   readonly #now: () => number;
   readonly #refreshes = new Map<CredentialFile, Refresh>();
   readonly #health = new WeakMap<CredentialFile, Health>();
   /** By provider. */
   readonly #limiters = new Map<string, () => Turn>();
 
-  constructor(parts: Parts, lifetime: Lifetime) {
+  constructor(parts: Parts) {
     this.#parts = parts;
-    this.#lifetime = lifetime;
     this.#now = parts.settings.now;
-    this.scheduler = new Scheduler(this.#now, (file, now) =>
-      this.#refreshes.has(file) ? NEVER : this.dueAt(file, now),
-    );
+    this.scheduler = new Scheduler(this.#now);
     parts.catalog.subscribe((file, last) => this.#onChange(file, last));
   }
 
@@ -119,8 +115,8 @@ export class Refresher {
       const refresh = this.#want(entry, true);
       const wasAsked = await this.#await(refresh, file, signal);
       // The refresh that was already running may have been for older tokens, or may have found nothing to do.
-      const wasForThese = wasAsked && holdsSameTokens(snapshot, refresh.tokens);
-      if (!isJoined || wasForThese || !holdsSameTokens(snapshot, file.snapshot)) return;
+      const wasForThese = wasAsked && !isRenewed(snapshot, refresh.tokens);
+      if (!isJoined || wasForThese || !file.snapshot || isRenewed(snapshot, file.snapshot)) return;
     }
   }
 
@@ -147,15 +143,38 @@ export class Refresher {
 
   /** Starts every refresh that is due, soonest first. It touches no store before it returns. */
   startDue(): void {
-    for (const file of this.scheduler.takeDue()) {
+    const now = this.#now();
+    const due = [...this.#parts.catalog.files()].filter((file) => this.#startsAt(file, now) <= now);
+    for (const file of due.sort((a, b) => this.dueAt(a, now) - this.dueAt(b, now))) {
       const [entry] = this.#parts.catalog.entriesIn(file);
       if (entry) this.#start(entry, false);
     }
   }
 
+  /** When {@link startDue} will next have something to start. */
+  nextTime(): number {
+    const now = this.#now();
+    let next = NEVER;
+    for (const file of this.#parts.catalog.files()) next = Math.min(next, this.#startsAt(file, now));
+    return next;
+  }
+
+  /** The files whose plugin may have been asked, and has not answered. */
+  filesInProgress(): CredentialFile[] {
+    return [...this.#refreshes].filter(([, { stage }]) => stage !== "queued").map(([file]) => file);
+  }
+
   /** Fulfils when every refresh that has begun is done or overdue. */
   async answered(): Promise<void> {
     for (const { answered } of [...this.#refreshes.values()]) await answered;
+  }
+
+  #startsAt(file: CredentialFile, now: number): number {
+    return this.#refreshes.has(file) ? NEVER : this.dueAt(file, now);
+  }
+
+  #reschedule(file: CredentialFile): void {
+    if (this.scheduler.isRunning) this.scheduler.wakeBy(this.#startsAt(file, this.#now()));
   }
 
   /** How long a caller should wait for a refresh. A token that is known to work is not held back for long. */
@@ -195,18 +214,18 @@ export class Refresher {
       answer = resolve;
     });
     const turn = nextTurn();
-    const done = this.#lifetime.track(turn.ready.then(() => this.#run(refresh, file, id, answer)));
+    const done = this.#parts.lifetime.track(turn.ready.then(() => this.#run(refresh, file, id, answer)));
     const refresh: Refresh = {
       turn,
       tokens: snapshot,
       isForced,
+      readNewFiles: this.#parts.loader.newFilesUntilNow(),
       done,
       answered,
       stage: "queued",
       isWanted: false,
     };
     this.#refreshes.set(file, refresh);
-    this.scheduler.update(file);
     return refresh;
   }
 
@@ -219,11 +238,12 @@ export class Refresher {
       answer();
     }, this.#parts.settings.timeoutMs);
     try {
-      if (this.#lifetime.isClosed && !refresh.isWanted) return false;
-      const isNeeded = () => this.#entryToRefresh(refresh, file, id) !== undefined;
-      return await this.#parts.catalog.copies.exclusively(file, isNeeded, () =>
-        this.#underLock(refresh, file, id),
-      );
+      if (this.#parts.lifetime.isClosed && !refresh.isWanted) return false;
+      return await this.#parts.grants.exclusively(file, {
+        isNeeded: () => this.#entryToRefresh(refresh, file, id) !== undefined,
+        readNewFiles: refresh.readNewFiles,
+        run: () => this.#underLock(refresh, file, id),
+      });
     } catch (thrown) {
       const error = asError(thrown);
       // A program that takes no lock may have spent the token first, and stored its successor.
@@ -235,17 +255,17 @@ export class Refresher {
       clearTimeout(timer);
       refresh.turn.release();
       this.#refreshes.delete(file);
-      this.scheduler.update(file);
+      this.#reschedule(file);
       answer();
     }
   }
 
   async #underLock(refresh: Refresh, file: CredentialFile, id: string): Promise<boolean> {
     // Writing the file as it is shows that its successor can be saved. If not, the token is not spent yet.
-    if (this.#isEarly(refresh, file))
-      await this.#parts.catalog.copies.originalOf(file).save(() => ({ change: (latest) => latest }));
+    const grant = file.snapshot?.lineage?.grant;
+    if (this.#isEarly(refresh, file)) await file.save(() => ({ change: (latest) => latest }));
     const entry = this.#entryToRefresh(refresh, file, id);
-    if (!entry) return false;
+    if (!entry || entry.snapshot.lineage?.grant !== grant) return false;
     refresh.tokens = entry.snapshot;
     await renew(this.#parts, entry, () => this.#forgetFailure(file));
     return true;
@@ -259,7 +279,7 @@ export class Refresher {
       return undefined;
     const now = this.#now();
     const isNeeded = refresh.isForced
-      ? holdsSameTokens(refresh.tokens, entry.snapshot)
+      ? !isRenewed(refresh.tokens, entry.snapshot)
       : this.dueAt(file, now) <= now;
     return isNeeded ? entry : undefined;
   }
@@ -295,7 +315,7 @@ export class Refresher {
     const { failure } = health;
     const isNews = failure && failure !== this.healthOf(file).failure;
     this.#health.set(file, health);
-    this.scheduler.update(file);
+    this.#reschedule(file);
     if (isNews)
       this.#parts.catalog.announce(
         file,
@@ -312,6 +332,6 @@ export class Refresher {
       const hasNewRoute = next.proxyUrl !== last.proxyUrl && !isRevoked(health);
       if (hasNewRoute || !holdsSameTokens(last, next)) this.#forgetFailure(file);
     }
-    this.scheduler.update(file);
+    this.#reschedule(file);
   }
 }

@@ -1,30 +1,22 @@
 import { withDeadline } from "../core/deadline.js";
-import { updateChange } from "../credential/merge.js";
-import { readRefreshed } from "../credential/refreshed.js";
-import { refreshTokenOf } from "../credential/tokens.js";
+import { readRefreshed, withUpdate } from "../credential/refreshed.js";
 import { changesAnything } from "../credential/update.js";
 import { callModels, callRefresh } from "../invoke/methods.js";
 import type { ModelInfo } from "../plugin/models.js";
-import type { Catalog } from "./catalog.js";
+import type { Engine } from "./engine.js";
 import type { Entry } from "./entry.js";
-import type { Plugins } from "./plugins.js";
-import type { Settings } from "./settings.js";
 
 // The two calls of a plugin that can change a stored credential, and how their results are stored.
 
-/** The parts of a host that these calls need. */
-export interface Parts {
-  readonly settings: Settings;
-  readonly plugins: Plugins;
-  readonly catalog: Catalog;
-}
+/** The parts of an engine that these calls need. */
+export type Parts = Omit<Engine, "refresher">;
 
 /**
  * Asks the plugin for new tokens, and stores them however late they come. The caller holds the grant's lock.
  * `onKept` is called when they are served, before the write.
  */
 export function renew(parts: Parts, entry: Entry, onKept: () => void): Promise<void> {
-  const { settings, plugins, catalog } = parts;
+  const { settings, plugins, catalog, grants } = parts;
   const { snapshot, record } = entry;
   plugins.proxyFor(snapshot.proxyUrl);
 
@@ -34,23 +26,18 @@ export function renew(parts: Parts, entry: Entry, onKept: () => void): Promise<v
       plugins.auth(entry.provider),
       entry.request,
     );
-    const { claim, times } = await readRefreshed(snapshot, record.storage, update, {
+    const refreshed = await readRefreshed(snapshot, record.storage, update, {
       parse: (document) => plugins.claim(entry.file.name, document, settings.shortWaitMs),
       now: settings.now,
     });
 
     // By now the file may have been removed, and its name given to another.
     const file = catalog.open(entry.file.name);
-    const isCopied = (grant: string) => catalog.copies.isCopied(file, grant);
-    const isSameGrant = file.lastSnapshot?.grant === snapshot.grant && refreshTokenOf(record.storage);
-    const copies = isSameGrant ? catalog.copies.copiesOf(file) : [];
-    const original = catalog.copies.originalOf(file);
-    file.keep(updateChange(snapshot, record.storage, update, { times, isCopied }), claim);
-    for (const copy of copies) if (file.lastSnapshot) copy.catchUpWith(file.lastSnapshot);
+    const { change } = withUpdate(snapshot, record.storage, update, refreshed);
+    const writing = file.keep({ change, claim: refreshed.claim });
+    grants.share(file, refreshed);
     onKept();
-    // This call holds the original's lock. A copy may be a link to it, and is written once that is free.
-    const saving = file.flush();
-    await (original === file ? saving : original.flush());
+    await writing;
     catalog.announce(file, "refreshed");
   });
 }
@@ -66,8 +53,8 @@ export async function listModels(parts: Parts, entry: Entry): Promise<ModelInfo[
 
   const file = catalog.open(entry.file.name);
   if (changesAnything(update) && file.snapshot && !file.isBorrowed) {
-    file.keep(updateChange(entry.snapshot, entry.record.storage, update), file.snapshot.claim);
-    await file.flush();
+    const { change } = withUpdate(entry.snapshot, entry.record.storage, update);
+    await file.keep({ change, claim: file.snapshot.claim });
   }
   return models;
 }

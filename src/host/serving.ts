@@ -2,13 +2,9 @@ import { quote } from "../core/checks.js";
 import { untilAborted } from "../core/deadline.js";
 import { PluginKitError } from "../core/error.js";
 import { isExpired, isRevoked, reasonToWithhold } from "../credential/health.js";
-import { hasNewTokens } from "../credential/tokens.js";
-import type { Catalog } from "./catalog.js";
+import { hasUnseenToken } from "../credential/snapshot.js";
+import type { Engine } from "./engine.js";
 import type { Entry } from "./entry.js";
-import type { Lifetime } from "./lifetime.js";
-import type { Loader } from "./loader.js";
-import type { Refresher } from "./refresher.js";
-import type { Settings } from "./settings.js";
 
 type Signal = AbortSignal | undefined;
 
@@ -23,13 +19,9 @@ export interface Serving {
   refresh(id: string, rejected: { readonly storage: object } | undefined, signal: Signal): Promise<Entry>;
 }
 
-export function createServing(
-  { now, maxStaleMs }: Settings,
-  lifetime: Lifetime,
-  catalog: Catalog,
-  loader: Loader,
-  refresher: Refresher,
-): Serving {
+export function createServing({ settings, lifetime, catalog, loader, refresher }: Engine): Serving {
+  const { now, maxStaleMs } = settings;
+
   function enabled(id: string): Entry {
     const entry = catalog.entry(id);
     if (entry.snapshot.disabled)
@@ -78,7 +70,7 @@ export function createServing(
       // What the caller wants replaced is what is stored now, and the store may already hold its successor.
       await untilAborted((await find(id, signal)).file.check(), signal);
       const entry = enabled(id);
-      if (rejected && hasNewTokens(rejected.storage, entry.record.storage)) return serve(id, signal);
+      if (rejected && hasUnseenToken(entry.snapshot, rejected.storage)) return serve(id, signal);
       if (rejected) refresher.noteRejection(entry);
       if (!entry.snapshot.canRefresh) return serve(id, signal);
 

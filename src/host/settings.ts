@@ -1,5 +1,6 @@
-import { callable, checked, inside, object, report } from "../core/checks.js";
-import { numberOption } from "../core/options.js";
+import { callable, checked, inside, object, optional } from "../core/checks.js";
+import { checkKeys, numberOption } from "../core/options.js";
+import type { Caller } from "../invoke/guard.js";
 import type { AuthHostOptions } from "./types.js";
 
 /** A host's options, checked and with their defaults. */
@@ -12,7 +13,12 @@ export interface Settings extends AuthHostOptions {
   readonly longTimeoutMs: number;
   /** How long a request waits for something that it can do without, such as a slow store. */
   readonly shortWaitMs: number;
+  /** Calls a plugin with another host's network and log, in place of `transport` and `log`. */
+  readonly callerFor?: (ownProxy: string | undefined, signal: () => AbortSignal) => Caller;
 }
+
+const FUNCTIONS = ["transport", "borrowed", "now", "onEvent", "waitUntil"] as const;
+const OPTIONS = ["plugins", "store", "log", "config", "timeoutMs", "concurrency", "maxStaleMs", ...FUNCTIONS];
 
 /** @throws `invalid-argument` */
 export function readSettings(options: AuthHostOptions): Settings {
@@ -20,8 +26,8 @@ export function readSettings(options: AuthHostOptions): Settings {
     const store = object(options?.store, at, "store");
     for (const method of store ? ["list", "read", "write", "remove", "withLock"] : [])
       callable(store?.[method], inside(at, "store"), method);
-    if (options && "fetch" in options)
-      report(at, "fetch", "misspelled-field", 'is not an option; did you mean "transport"?');
+    for (const name of FUNCTIONS) optional(callable, options?.[name], at, name);
+    checkKeys(options ?? {}, OPTIONS, at);
   });
   const timeoutMs = numberOption("timeoutMs", options.timeoutMs, 30_000, 1);
   return {

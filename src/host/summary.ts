@@ -2,15 +2,13 @@ import { defined } from "../core/json-values.js";
 import { toDate } from "../core/time.js";
 import { failureAt, isRevoked, reasonToWithhold } from "../credential/health.js";
 import { NEVER } from "../credential/schedule.js";
-import type { Copies } from "./copies.js";
+import type { Engine } from "./engine.js";
 import type { Entry } from "./entry.js";
-import type { Refresher } from "./refresher.js";
 import type { CredentialStatus, CredentialSummary } from "./types.js";
 
 function statusOf(
+  { refresher, grants }: Engine,
   { file, snapshot }: Entry,
-  refresher: Refresher,
-  copies: Copies,
   now: number,
 ): { status: CredentialStatus; error?: string | undefined } {
   const health = refresher.healthOf(file);
@@ -19,21 +17,16 @@ function statusOf(
   if (file.unsavedReason) return { status: "unsaved", error: file.unsavedReason };
   const error =
     file.error ??
-    copies.problemOf(file) ??
+    grants.refusalOf(file) ??
     failureAt(health, now)?.error ??
     reasonToWithhold(snapshot, health, now);
   return error ? { status: "failing", error: error.message } : { status: "active" };
 }
 
-export function summaryOf(
-  entry: Entry,
-  refresher: Refresher,
-  copies: Copies,
-  now: number,
-): CredentialSummary {
+export function summaryOf(engine: Engine, entry: Entry, now: number): CredentialSummary {
   const { id, provider, label, file, snapshot } = entry;
-  const { status, error } = statusOf(entry, refresher, copies, now);
-  const dueAt = refresher.dueAt(file, now);
+  const { status, error } = statusOf(engine, entry, now);
+  const dueAt = engine.refresher.dueAt(file, now);
   return defined({
     id,
     provider,

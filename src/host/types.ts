@@ -84,6 +84,11 @@ export interface AuthHostOptions {
   /** How long `get` trusts its copy of a file. Defaults to 1,000. */
   readonly maxStaleMs?: number | undefined;
   readonly onEvent?: ((event: AuthEvent) => void) | undefined;
+  /**
+   * Is given the work that goes on after its caller has left, such as a refresh. Pass it on a runtime that stops
+   * such work when a request ends, as Cloudflare Workers do. The promises never reject.
+   */
+  readonly waitUntil?: ((work: Promise<unknown>) => void) | undefined;
 }
 
 /** What `load` found. */
@@ -172,7 +177,7 @@ export interface Pool {
   list(): PoolMember[];
 }
 
-/** Drives auth plugins over a store. A method that takes an id rejects with `not-found` for an unknown one. */
+/** Drives auth plugins over a store. An unknown id is `not-found`, and an unknown option is `invalid-argument`. */
 export interface AuthHost {
   /** Reads every file. Call it at start. Rejects only if the store cannot be listed. */
   load(): Promise<LoadReport>;
@@ -233,6 +238,9 @@ export interface AuthHost {
   startAutoRefresh(): () => void;
   /** The credential's models. */
   models(id: string): Promise<ModelInfo[]>;
-  /** Lets running refreshes finish, and returns the ids whose newest token could not be written. Later calls reject with `closed`. */
-  close(): Promise<{ unsaved: string[] }>;
+  /**
+   * Lets running refreshes finish, which can take five times `timeoutMs`, or until `signal` aborts. Returns the ids
+   * whose newest token could not be written, or whose refresh has not answered. Later calls reject with `closed`.
+   */
+  close(options?: Abortable): Promise<{ unsaved: string[] }>;
 }

@@ -113,18 +113,21 @@ function safeLog(
 }
 
 /**
- * The one place where a plugin runs. Whatever it logs or throws is scrubbed of the call's secrets, and of
- * those that pass through its `fetch`.
+ * The one place where a plugin runs. Whatever it logs or throws is scrubbed of the call's secrets, the
+ * configuration's, and those that pass through its `fetch`.
  */
 export async function guarded<T>(facilities: Facilities, secrets: Secrets, work: Work<T>): Promise<T> {
+  const { config, configYaml } = facilities;
+  secrets.named.push(config.proxyUrl);
+  if (configYaml) secrets.texts.push(configYaml);
   const host: HostContext = {
     fetch: async (input, init) => exchange(facilities, secrets, new Request(input, init)),
     log: loggerOf((level, message, fields) =>
       notify(() => safeLog(facilities, secrets, level, message, fields)),
     ),
     now: facilities.now,
-    config: facilities.config,
-    configYaml: facilities.configYaml,
+    config: publicConfig(config),
+    configYaml,
     get signal() {
       return facilities.signal();
     },

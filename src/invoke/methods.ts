@@ -1,9 +1,9 @@
 import { PluginKitError } from "../core/error.js";
 import { cloneJson, defined } from "../core/json-values.js";
+import { grantValueOf, type ParsedAuth } from "../credential/grant.js";
 import { withoutStandIns } from "../credential/stand-ins.js";
 import { readUpdate, type Update } from "../credential/update.js";
 import type {
-  AuthData,
   Authorization,
   AuthProvider,
   ParseRequest,
@@ -29,15 +29,38 @@ import {
 
 type Auth = AuthProvider<object>;
 
-/** The records of a file, or `undefined` if the plugin does not claim it. */
+/** Adds the answer of the plugin's `grant` to each record. A failure must not cost a login, so it only warns. */
+function withGrants(auth: Auth, records: readonly ParsedAuth[], { log }: HostContext): readonly ParsedAuth[] {
+  if (!auth.grant) return records;
+  try {
+    return records.map((record) => ({ ...record, grant: (auth.grant?.(record.storage) ?? "").trim() }));
+  } catch {
+    log.warn("The plugin's grant method threw, or returned neither text nor undefined, so it is ignored");
+    return records;
+  }
+}
+
+/**
+ * The records of a file, or `undefined` if the plugin does not claim it.
+ *
+ * @throws `invalid-credential` if they could not share one refresh.
+ */
 export function callParse(
   call: Caller,
   auth: Auth,
   request: ParseRequest,
-): Promise<readonly AuthData[] | undefined> {
-  return call(secretsOf(request.json), async (host) =>
-    readParseResult(await auth.parse({ ...request, json: cloneJson(withoutStandIns(request.json)) }, host)),
-  );
+): Promise<readonly ParsedAuth[] | undefined> {
+  return call(secretsOf(request.json), async (host) => {
+    const json = cloneJson(withoutStandIns(request.json));
+    const parsed = readParseResult(await auth.parse({ ...request, json }, host));
+    if (!parsed || !auth.refresh) return parsed;
+    const records = withGrants(auth, parsed, host);
+    if (records.length === 1 || new Set(records.map(grantValueOf).filter(Boolean)).size <= 1) return records;
+    throw new PluginKitError(
+      "invalid-credential",
+      "Its records have different refresh tokens, and a file has one schedule; give each a file",
+    );
+  });
 }
 
 export function callStartLogin(
@@ -55,7 +78,8 @@ export function callStartLogin(
 export function callPollLogin(call: Caller, auth: Auth, request: PollLoginRequest): Promise<Polled> {
   const polling = call(secretsOf([request.metadata, request.callback]), async (host, line) => {
     if (!auth.pollLogin) throw new PluginKitError("unsupported", `${request.provider} has no login`);
-    return readPollResult(await auth.pollLogin(cloneJson(defined(request)), host), line);
+    const polled = readPollResult(await auth.pollLogin(cloneJson(defined(request)), host), line);
+    return polled.status === "success" ? { ...polled, auth: withGrants(auth, polled.auth, host) } : polled;
   });
   return polling.catch(({ code, message, retryAfterMs }: PluginKitError) =>
     code === "transient"

@@ -1,4 +1,5 @@
 import {
+  anyText,
   type Cursor,
   checked,
   flag,
@@ -16,9 +17,10 @@ import {
 import { defined, dropLeaves, someLeaf } from "../core/json-values.js";
 import { httpUrl } from "../core/network.js";
 import { timeOf } from "../core/time.js";
+import type { ParsedAuth } from "../credential/grant.js";
 import { tokensIn } from "../credential/tokens.js";
 import { isUnredacted, jsonCopy, jsonObject, stringMap } from "../credential/values.js";
-import type { AuthData, Authorization, PollLoginResult, StartLoginResult } from "../plugin/auth-types.js";
+import type { Authorization, PollLoginResult, StartLoginResult } from "../plugin/auth-types.js";
 import type { ModelInfo } from "../plugin/models.js";
 import { isRedacted } from "../redaction/secrets.js";
 
@@ -43,7 +45,7 @@ const storage: typeof jsonObject = (value, at, key) => {
   return jsonObject(copy && isReal ? dropLeaves(copy, isRedacted) : copy, at, key);
 };
 
-const authData: Reader<AuthData> = (value, outer, key) => {
+const authData: Reader<ParsedAuth> = (value, outer, key) => {
   const at = inside(outer, key);
   const auth = object(value, at);
   if (!auth) return undefined;
@@ -63,17 +65,19 @@ const authData: Reader<AuthData> = (value, outer, key) => {
     prefix: trimmed("prefix"),
     proxyUrl: trimmed("proxyUrl"),
     disabled: field(flag, "disabled"),
+    // A plugin behind the wire cannot be asked synchronously, so its records bring the answer of `grant` with them.
+    grant: field(anyText, "grant"),
   };
 };
 
-function records(value: unknown, at: Cursor): readonly AuthData[] {
-  if (!Array.isArray(value)) return [authData(value, at, "auth") as AuthData];
+function records(value: unknown, at: Cursor): readonly ParsedAuth[] {
+  if (!Array.isArray(value)) return [authData(value, at, "auth") as ParsedAuth];
   if (value.length === 0) report(at, "auth", "missing-field", "is empty");
   return list(authData, value, at, "auth") ?? [];
 }
 
 /** The records of a file, or `undefined` if the plugin did not claim it. */
-export function readParseResult(value: unknown): readonly AuthData[] | undefined {
+export function readParseResult(value: unknown): readonly ParsedAuth[] | undefined {
   return checked("invalid-credential", "result of parse", (at) => {
     const result = object(value, at);
     return result && flag(result.handled, at, "handled") ? records(result.auth, at) : undefined;
@@ -106,7 +110,7 @@ export function readStartResult(value: unknown): StartLoginResult {
 /** A poll's result, with its records as a list. */
 export type Polled =
   | Exclude<PollLoginResult, { status: "success" }>
-  | { readonly status: "success"; readonly auth: readonly AuthData[] };
+  | { readonly status: "success"; readonly auth: readonly ParsedAuth[] };
 
 export function readPollResult(value: unknown, scrub: (text: string) => string): Polled {
   return checked("invalid-message", "result of pollLogin", (at): Polled | undefined => {

@@ -22,7 +22,7 @@ const ownerMayWriteFolder = (file: Stats, folder: Stats): boolean =>
  */
 function machineWideLock({ path, file, folder }: Location, isFolderWritable: boolean): string | undefined {
   const lockFor = (key: string) => join(tmpdir(), `provider-plugin-kit-${shortHash(key)}.lock`);
-  if (!file) return undefined;
+  if (!file) return isFolderWritable ? undefined : lockFor(path);
   if (file.nlink > 1) return lockFor(`${file.dev}:${file.ino}`);
   if (isFolderWritable && (file.uid === 0 || ownerMayWriteFolder(file, folder))) return undefined;
   return lockFor(path);
@@ -30,16 +30,17 @@ function machineWideLock({ path, file, folder }: Location, isFolderWritable: boo
 
 /**
  * The locks to hold for `name` in `folder`, in the order in which to take them. An ordinary file has one.
- * Rejects if the file could not be written, so that no token is spent whose successor cannot be saved.
+ * Rejects if the file exists and could not be written, so that no token is spent whose successor cannot be saved.
  */
 export async function lockPathsFor(folder: string, name: string): Promise<string[]> {
   const path = join(await realpath(folder), name);
   const target = await locate(path);
   const isFolderWritable = await succeeds(assertWritable(dirname(target.path)));
-  if (!target.file) await assertWritable(dirname(target.path));
-  else if (!isFolderWritable || target.file.nlink > 1) await assertWritable(target.path);
-  // A rename replaces a file whatever its mode is, but not a file that is mounted read-only.
-  else await assertWritable(target.path).catch(ignoring("EACCES", "EPERM", "ENOENT"));
+  if (target.file) {
+    // A rename replaces a file whatever its mode is, but not a file that is mounted read-only.
+    const canRename = isFolderWritable && target.file.nlink === 1;
+    await assertWritable(target.path).catch(canRename ? ignoring("EACCES", "EPERM", "ENOENT") : undefined);
+  }
 
   // A link's own name is locked too, because the link may be removed while the lock is held.
   const wanted = [lockBeside(path), lockBeside(target.path), machineWideLock(target, isFolderWritable)];

@@ -179,6 +179,12 @@ export interface AuthProvider<S extends object = JsonObject> {
   pollLogin?(request: PollLoginRequest, host: HostContext): Awaitable<PollLoginResult<S>>;
   /** Gets new tokens. Throw `authError("revoked", …)` for a dead grant; any other error is retried. */
   refresh?(request: RefreshRequest<S>, host: HostContext): Awaitable<RefreshResult<S>>;
+  /**
+   * The value in the storage that a refresh may use up, or `undefined` if a refresh uses nothing up. Files that hold
+   * one grant share its lock, and a spent one is never sent. Without this method it is the `refresh_token`, or else
+   * the whole storage. It must be pure and synchronous.
+   */
+  grant?(storage: S): string | undefined;
   /** Says how a request carries the credential. It must be pure and synchronous: its result is cached. */
   authorize?(credential: Pick<RefreshRequest<S>, "storage" | "metadata" | "attributes">): Authorization;
 }

@@ -37,8 +37,7 @@ function checkAuthShape(value: unknown, at: Cursor): void {
   if (!auth) return;
   nonBlank(auth.identifier, at, "identifier");
   callable(auth.parse, at, "parse");
-  optional(callable, auth.refresh, at, "refresh");
-  optional(callable, auth.authorize, at, "authorize");
+  for (const name of ["refresh", "grant", "authorize"]) optional(callable, auth[name], at, name);
   if (!auth.startLogin && !auth.pollLogin) return;
   callable(auth.startLogin, at, "startLogin");
   callable(auth.pollLogin, at, "pollLogin");

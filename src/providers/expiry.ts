@@ -1,20 +1,9 @@
-import { fromBase64 } from "../core/bytes.js";
-import { type Cursor, isObject, newCursor, report } from "../core/checks.js";
-import type { JsonObject } from "../core/json.js";
-import { parseShallowJson } from "../core/json-text.js";
+import { type Cursor, report } from "../core/checks.js";
 import { readTime } from "../core/time.js";
 import { keyName, kindOf, WELL_KNOWN_KEYS } from "../credential/keys.js";
+import { claimsIn } from "../credential/tokens.js";
 import type { Field } from "./file.js";
 import type { TokenReply } from "./options.js";
-
-/** The claims of a token that is a JWT, or else none. No signature is checked. */
-export function claimsIn(token: unknown): JsonObject {
-  const payload = String(token).split(".", 3)[1]?.replaceAll("-", "+").replaceAll("_", "/");
-  if (!payload) return {};
-  const json = fromBase64(payload.padEnd(Math.ceil(payload.length / 4) * 4, "="));
-  const claims = typeof json === "string" && json[0] === "{" && parseShallowJson(json, 65_536, newCursor());
-  return isObject(claims) ? (claims as JsonObject) : {};
-}
 
 const LIFETIME_NAMES = ["expiresin", "expiredin"];
 const EXPIRY_NAMES = WELL_KNOWN_KEYS.expiry.map(keyName);

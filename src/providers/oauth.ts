@@ -59,17 +59,36 @@ function refreshGrant({ refresh_token, expired }: OAuthStorage, now: number): Fi
   throw new PluginKitError("unsupported", "This credential has no refresh token");
 }
 
+/**
+ * What to send for a refresh, and whether that may use the stored refresh token. One that `tokenRequest` never
+ * reads is only a placeholder, which other accounts may hold too.
+ */
+async function tokenRequestFor(options: ClientOptions, storage: OAuthStorage, host: HostContext) {
+  if (!options.tokenRequest) return { request: refreshGrant(storage, host.now()), usesRefreshToken: true };
+  let usesRefreshToken = false;
+  const watched = Object.defineProperty({ ...storage }, "refresh_token", {
+    get() {
+      usesRefreshToken = true;
+      return storage.refresh_token;
+    },
+  });
+  const request = await options.tokenRequest(watched, host);
+  return { request, usesRefreshToken };
+}
+
 async function refresh(options: ClientOptions, storage: OAuthStorage, host: HostContext) {
   const step: OAuthStep = { step: "refresh", storage };
-  const grant = options.tokenRequest
-    ? await options.tokenRequest(storage, host)
-    : refreshGrant(storage, host.now());
-  const reply = await (grant instanceof Request
-    ? send(grant, host)
-    : post(options, options.tokenUrl, grant, step, host));
+  const { request, usesRefreshToken } = await tokenRequestFor(options, storage, host);
+  const reply = await (request instanceof Request
+    ? send(request, host)
+    : post(options, options.tokenUrl, request, step, host));
   const tokens = grantedBy(reply);
-  if (tokens) return readReply(options, tokens, step, host);
-  const refresh_token = reply.status < 300 && !reply.error && refreshTokenOf(reply.body);
+  if (tokens) {
+    const result = await readReply(options, tokens, step, host);
+    if (usesRefreshToken || !storage.refresh_token) return result;
+    return { ...result, storage: { ...result.storage, refresh_token: storage.refresh_token } };
+  }
+  const refresh_token = usesRefreshToken && reply.status < 300 && !reply.error && refreshTokenOf(reply.body);
   // The old refresh token may be spent, so a new one is kept even if it comes alone. The next refresh is soon.
   if (refresh_token && refresh_token !== storage.refresh_token)
     return {
@@ -77,7 +96,9 @@ async function refresh(options: ClientOptions, storage: OAuthStorage, host: Host
       expiresAt: toDate(readTime(storage.expired)),
       nextRefreshAfter: new Date(0),
     };
-  const isDead = meansDeadGrant(reply.error) || options.isRevoked?.(reply);
+  // With no grant, `invalid_grant` is about this one request, as it is for an assertion from a clock that is off.
+  const grant = options.grant ? options.grant(storage) : usesRefreshToken && storage.refresh_token;
+  const isDead = (grant && meansDeadGrant(reply.error)) || options.isRevoked?.(reply);
   throw isDead ? authError("revoked", describeFailure(reply)) : transientFailure(reply);
 }
 
@@ -154,6 +175,7 @@ export function oauthProvider<X = unknown>(typed: ClientOptions<X>): OAuthProvid
         ? { handled: true, auth: readCredential(options, request.json, host.now()) }
         : { handled: false },
     refresh: ({ storage }, host) => refresh(options, storage, host),
+    grant: options.grant ?? (({ refresh_token }) => refresh_token),
     authorize: authorizeWith(options, ({ access_token }) => ({ authorization: `Bearer ${access_token}` })),
     redeem: (fields, poll, host) => redeem(options, fields, poll, host),
   };

@@ -12,7 +12,7 @@ import {
 import { PluginKitError } from "../core/error.js";
 import type { JsonObject } from "../core/json.js";
 import { httpUrl, isLoopback } from "../core/network.js";
-import { numberOption } from "../core/options.js";
+import { checkKeys, numberOption } from "../core/options.js";
 import { DEFAULT_LEAD_MS } from "../credential/schedule.js";
 import { stringMap } from "../credential/values.js";
 import type { Authorization, AuthProvider, Awaitable } from "../plugin/auth-types.js";
@@ -104,7 +104,12 @@ export interface OAuthOptions<X = unknown> extends ProviderOptions<OAuthStorage 
     storage: OAuthStorage & X,
     host: HostContext,
   ): Awaitable<Readonly<Record<string, string>> | Request>;
-  /** Recognises more answers to a refresh that mean a dead grant. `error` is the reply's error code, in lower case. */
+  /** The value that a refresh may use up, if `tokenRequest` sends another than the `refresh_token`. */
+  grant?(storage: OAuthStorage & X): string | undefined;
+  /**
+   * Recognises more answers to a refresh that mean a dead credential. With no grant, nothing else does. `error` is
+   * the reply's error code, in lower case.
+   */
   isRevoked?(reply: {
     readonly status: number;
     readonly error: string | undefined;
@@ -127,6 +132,25 @@ export function secureUrl(value: unknown, what: string): URL {
   throw new PluginKitError("invalid-argument", `${what} must use HTTPS, except on loopback`);
 }
 
+const CHOICES = { bodyFormat: ["form", "json"], clientAuth: ["body", "basic"] };
+const HOOKS = [
+  "claims",
+  "authorize",
+  "initialStorage",
+  "afterTokens",
+  "identify",
+  "tokenRequest",
+  "grant",
+  "isRevoked",
+];
+/** The options of all the providers, because one upstream's providers often share an object of them. */
+const OPTIONS = [
+  ...["identifier", "baseUrl", "auth", "clientId", "clientSecret", "tokenUrl", "scopes", "params", "headers"],
+  ...["refreshLeadMs", "deviceAuthorizationUrl", "pkce", "authorizationUrl", "issuer"],
+  ...Object.keys(CHOICES),
+  ...HOOKS,
+];
+
 /** @throws `invalid-argument` */
 export function checkOptions(
   options: unknown,
@@ -135,15 +159,13 @@ export function checkOptions(
   checked("invalid-argument", "provider options", (at) => {
     const given = object(options, at);
     if (!given) return;
+    checkKeys(given, OPTIONS, at);
     nonBlank(given.identifier, at, "identifier");
-    for (const name of ["claims", "authorize"]) optional(callable, given[name], at, name);
+    for (const name of HOOKS) optional(callable, given[name], at, name);
     if (given.baseUrl !== undefined && typeof given.baseUrl !== "function") httpUrl(given.baseUrl, "baseUrl");
     checkRest(given, at);
   });
 }
-
-const CHOICES = { bodyFormat: ["form", "json"], clientAuth: ["body", "basic"] };
-const HOOKS = ["initialStorage", "afterTokens", "identify", "tokenRequest", "isRevoked"];
 
 /** @throws `invalid-argument` */
 export function checkOAuthOptions(options: ClientOptions, needsClientId: boolean): void {
@@ -151,7 +173,6 @@ export function checkOAuthOptions(options: ClientOptions, needsClientId: boolean
     if (needsClientId || given.clientId !== undefined) nonBlank(given.clientId, at, "clientId");
     optional(text, given.clientSecret, at, "clientSecret");
     optional(texts, given.scopes, at, "scopes");
-    for (const name of HOOKS) optional(callable, given[name], at, name);
     for (const name of ["params", "headers"]) {
       if (typeof given[name] !== "function") optional(stringMap, given[name], at, name);
     }

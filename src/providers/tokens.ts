@@ -6,11 +6,11 @@ import { failureCode } from "../core/network.js";
 import { readTime, toDate, toIso } from "../core/time.js";
 import { kindOf } from "../credential/keys.js";
 import { DEFAULT_INTERVAL_MS, isFromTheFuture, refreshTimeFor } from "../credential/schedule.js";
-import { checkUnmasked } from "../credential/tokens.js";
+import { checkUnmasked, claimsIn } from "../credential/tokens.js";
 import { jsonObject } from "../credential/values.js";
 import type { AuthData } from "../plugin/auth-types.js";
 import type { HostContext } from "../plugin/host-context.js";
-import { claimsIn, expiryOfFile, expiryOfReply } from "./expiry.js";
+import { expiryOfFile, expiryOfReply } from "./expiry.js";
 import { accountIn, fieldsOf, otherValues, textOf, tokenIn } from "./file.js";
 import { type ClientOptions, leadOf, type OAuthStep, type OAuthStorage, type TokenReply } from "./options.js";
 

@@ -27,7 +27,12 @@ type Probe = (instead: Parameters<typeof replaying>[1]) => Promise<Outcome<Updat
 const DEAD_GRANTS = [400, 401, 403, 410].map((status) => answer(status, { error: "invalid_grant" }));
 const MAX_EXPIRY_GAP_MS = 1_800_000;
 
-async function checkFailures(trial: Trial, probe: Probe, speaksOAuth: boolean): Promise<void> {
+async function checkFailures(
+  trial: Trial,
+  probe: Probe,
+  speaksOAuth: boolean,
+  hasGrant: boolean,
+): Promise<void> {
   const report = (code: string, message: string) => trial.report("refresh", code, message);
   for (const outage of OUTAGES) {
     const outcome = await probe(outage);
@@ -47,6 +52,7 @@ async function checkFailures(trial: Trial, probe: Probe, speaksOAuth: boolean): 
   if (speaksOAuth && "value" in (await probe(answer(200, { error: "invalid_grant" }))))
     report("false-success", "succeeds when the upstream answers 200 with an error");
 
+  if (!hasGrant && !trial.scenario.revoked) return;
   for (const deadGrant of trial.scenario.revoked ? [trial.scenario.revoked] : DEAD_GRANTS) {
     if (isRevoked(await probe(deadGrant))) return;
   }
@@ -98,7 +104,7 @@ export async function checkRefresh(
   const exchanges = outcome?.exchanges ?? [];
   const probe: Probe = (instead) =>
     trial.call("refresh", (call) => callRefresh(call, auth, request), replaying(exchanges, instead));
-  if (!outcome) return void (await checkFailures(trial, probe, false));
+  if (!outcome) return void (await checkFailures(trial, probe, false, true));
 
   const update = outcome.value;
   const after = applyUpdate(request, update);
@@ -108,8 +114,13 @@ export async function checkRefresh(
   for (const { path, message } of update.issues)
     trial.report("refresh", "failed", `returned a bad result: ${path} ${message}`);
   checkTokens(trial, request, after, exchanges);
+  // A grant that the plugin declares, and neither sends nor replaces, is only a placeholder.
+  const declared = auth.grant?.(request.storage);
+  const isSent = exchanges.some((sent) => declared && sent.request.includes(declared));
+  const hasGrant =
+    !auth.grant || isSent || (declared !== undefined && declared !== auth.grant(after.storage));
   // A plain merge is what a host that is less careful than ours would store.
-  checkKept(trial, "refresh", refreshTokenOf(reply) ? reply : request.storage, {
+  checkKept(trial, "refresh", hasGrant && refreshTokenOf(reply) ? reply : request.storage, {
     ...request.storage,
     ...returned,
   });
@@ -123,6 +134,6 @@ export async function checkRefresh(
   const other = withOtherLifetime(reply);
   const again = other && (await probe(() => Response.json(other)));
   if (again && "value" in again) await checkStored(trial, record, again.value, other);
-  await checkFailures(trial, probe, isOAuth(granting));
+  await checkFailures(trial, probe, isOAuth(granting), hasGrant);
   return after;
 }

@@ -175,7 +175,7 @@ export class Trial {
         "follows-redirect",
         'would send its body on to wherever a redirect points; pass redirect: "manual"',
       );
-    const sent = await request.clone().text();
+    const sent = [...request.headers.values(), await request.clone().text()].join("\n");
     const response = await upstream?.(request);
     if (!response) throw new Error("The scenario has no fetch");
     const text = await response.clone().text();

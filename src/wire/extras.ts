@@ -8,6 +8,8 @@ export const EXTRAS_KEY = "plugin_kit";
 
 interface Extras {
   readonly account?: string | undefined;
+  /** What the plugin's `grant` method said, if the storage does not show it. */
+  readonly grant?: string | undefined;
   readonly userCode?: string | undefined;
   readonly intervalMs?: number | undefined;
   readonly callback?: LoginCallback | undefined;
@@ -22,11 +24,12 @@ export function withExtras(metadata: JsonObject | undefined, extras: Extras): Js
 export function splitExtras(all: JsonObject = {}): Extras & { metadata: JsonObject } {
   const extras = all[EXTRAS_KEY];
   if (!isObject(extras)) return { metadata: all };
-  const { account, userCode, intervalMs, callback }: Record<string, unknown> = extras;
+  const { account, grant, userCode, intervalMs, callback }: Record<string, unknown> = extras;
   const text = (value: unknown) => (typeof value === "string" && value !== "" ? value : undefined);
   return {
     metadata: filterKeys(all, (key) => key !== EXTRAS_KEY),
     account: text(account),
+    grant: typeof grant === "string" ? grant : undefined,
     userCode: text(userCode),
     intervalMs: typeof intervalMs === "number" ? intervalMs : undefined,
     callback: isObject(callback)

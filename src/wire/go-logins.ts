@@ -1,19 +1,11 @@
 import type { Document } from "../credential/document.js";
-import { groupByGrant, type LoginGroup, loginFileName, numberedName } from "../credential/file-names.js";
-import { loginChange } from "../credential/login.js";
-import { type Snapshot, snapshotOf } from "../credential/snapshot.js";
-import type { AuthData } from "../plugin/auth-types.js";
+import { groupByGrant, loginFileName, numberedName } from "../credential/file-names.js";
+import type { ParsedAuth } from "../credential/grant.js";
+import { withLogin } from "../credential/login.js";
+import { snapshotOf } from "../credential/snapshot.js";
 import { goRecords } from "./go-records.js";
 import type { Occasion } from "./occasion.js";
 import type { Message } from "./rpc.js";
-
-/** A file that Go's host will save for a login. */
-export interface LoginFile {
-  readonly name: string;
-  readonly records: LoginGroup;
-  /** The same account's file that it replaces, if that is known, and all the keys of that file. */
-  readonly former?: { readonly snapshot: Snapshot; readonly keys: readonly string[] };
-}
 
 /** Go's host shows an operator nothing but the URL, so the code that they must type goes in there. */
 export function withUserCode(url: string, userCode: string | undefined): string {
@@ -23,29 +15,19 @@ export function withUserCode(url: string, userCode: string | undefined): string 
   return complete.href;
 }
 
-/** Gives each grant of a login a file with a safe name of its own. Go would write each record over the last. */
-export function loginFiles(all: readonly AuthData[], provider: string): LoginFile[] {
+/** The records from which Go's host will save a login. Each grant gets a file of its own, or Go would write each over the last. */
+export function loginRecords(all: readonly ParsedAuth[], occasion: Occasion): Message<"AuthData">[] {
+  const { provider, auth } = occasion;
   const taken = new Set<string>();
-  return groupByGrant(all).map((records) => {
+  return groupByGrant(all).flatMap((records) => {
     const wanted = loginFileName(provider, records[0]);
     let name = wanted;
     for (let attempt = 2; taken.has(name); attempt++) name = numberedName(wanted, attempt);
     taken.add(name);
-    return { name, records };
-  });
-}
 
-/** The records from which Go's host will save a login's file. */
-export function loginRecords(
-  { name, records, former }: LoginFile,
-  occasion: Occasion,
-): Message<"AuthData">[] {
-  const { provider, auth } = occasion;
-  const login = { provider, records, proxyUrl: undefined };
-  const { change, parsed } = loginChange(former?.snapshot, login, occasion.now());
-  const document = change(former?.snapshot.document) as Document;
-  const snapshot = snapshotOf(document, { provider, hasRefresh: !!auth?.refresh, parsed }, false);
-  // Go brings back each key of an older file that the metadata lacks, even if it holds an old token.
-  const cleared = Object.fromEntries((former?.keys ?? []).map((key) => [key, null]));
-  return goRecords({ name, snapshot, repeated: { ...cleared, ...document.json } }, occasion);
+    const login = { provider, hasRefresh: !!auth?.refresh, records, proxyUrl: undefined };
+    const { change, claim } = withLogin(undefined, login, occasion.now());
+    const snapshot = snapshotOf(change(undefined) as Document, claim, false);
+    return goRecords({ name, snapshot, isLogin: true }, occasion);
+  });
 }

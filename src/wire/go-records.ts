@@ -23,12 +23,12 @@ export interface DescribedFile {
   readonly snapshot: Snapshot;
   /** The text that it was read from, whose large integers keep their digits. */
   readonly text?: string | undefined;
-  /** Keys to put in the metadata even where the storage has them. */
-  readonly repeated?: JsonObject | undefined;
+  /** After a login, Go brings back each key of an older file that the metadata lacks, so it repeats them all. */
+  readonly isLogin?: boolean | undefined;
 }
 
 /** A record's metadata under Go's host: the plugin's own, and every key of the file that its storage lacks. */
-export function goMetadata({ document }: Snapshot, { storage, metadata }: CredentialRecord): JsonDraft {
+function goMetadata({ document }: Snapshot, { storage, metadata }: CredentialRecord): JsonDraft {
   const { json, fields } = document;
   const all = {
     ...filterKeys(json, (key) => isHostKey(key) || !Object.hasOwn(storage, key)),
@@ -76,7 +76,7 @@ export function goRecord(file: DescribedFile, index: number, occasion: Occasion)
   const { document, claim, canRefresh } = snapshot;
   const record = snapshot.records[index] ?? snapshot.records[0];
   const { storage } = record;
-  const metadata = { ...file.repeated, ...goMetadata(snapshot, record) };
+  const metadata = { ...(file.isLogin && document.json), ...goMetadata(snapshot, record) };
   const attributes = withAuthorization({ storage, metadata, attributes: record.attributes }, name, occasion);
 
   const draft = { storage, metadata };

@@ -1,12 +1,12 @@
 import { PluginKitError } from "../core/error.js";
 import type { JsonObject } from "../core/json.js";
 import { nonEmpty } from "../core/json-values.js";
-import { type Caller, type Facilities, guarded, publicConfig } from "../invoke/guard.js";
+import { type Caller, type Facilities, guarded } from "../invoke/guard.js";
 import { definePlugin, type ProviderPlugin } from "../plugin/define.js";
 import { secretsOf } from "../redaction/sources.js";
 import { sendThroughHost } from "./host-calls.js";
 import { type Context, occasionOf } from "./occasion.js";
-import { authService, modelService, type OccasionFor, type PlaceLogin } from "./plugin-service.js";
+import { authService, modelService, type OccasionFor, type SaveLogin } from "./plugin-service.js";
 import { OPTIONAL_METHODS } from "./remote.js";
 import { type Call, invoke, type Message, type Service, serve } from "./rpc.js";
 
@@ -18,14 +18,26 @@ export interface Surroundings {
   readonly callHost?: Call | undefined;
   /** Sends the plugin's requests in place of `host.http.do`. */
   readonly send?: ((request: Request, context: Context) => Promise<Response>) | undefined;
-  readonly placeLogin?: PlaceLogin | undefined;
+  readonly saveLogin?: SaveLogin | undefined;
+}
+
+/** Gives the way to call the plugin for a request. */
+export type CallerFor = (context: Context, signal: () => AbortSignal) => Caller;
+
+/** Gives a call's signal, or else one that never aborts. That is made only on demand, since making one is slow. */
+function orIdle(given: AbortSignal | undefined): () => AbortSignal {
+  let signal = given;
+  return () => {
+    signal ??= new AbortController().signal;
+    return signal;
+  };
 }
 
 /** A plugin's methods as decoded messages, for the handler and for the native bridge, which adds to them. */
 export function pluginSide(
   plugin: ProviderPlugin,
-  { callHost, send, placeLogin }: Surroundings,
-): { service: Service; occasionFor: OccasionFor } {
+  { callHost, send, saveLogin }: Surroundings,
+): { service: Service; occasionFor: OccasionFor; callerFor: CallerFor } {
   const { metadata, auth, models } = definePlugin(plugin);
   const lacks = auth ? OPTIONAL_METHODS.filter((name) => !auth[name]) : [];
   /** The last configuration that the plugin accepted. */
@@ -36,25 +48,19 @@ export function pluginSide(
   let running = 0;
   const onIdle: (() => void)[] = [];
 
-  function callerFor(context: Context, given: AbortSignal | undefined): Caller {
+  const callerFor: CallerFor = (context, signal) => {
     const { host: config = {}, callbackId, clockOffsetMs = 0 } = context;
-    let signal = given;
     const facilities: Facilities = {
       send: (request) => (send ? send(request, context) : sendThroughHost(callHost, callbackId, request)),
       log: (level, message, fields) =>
         callHost &&
         invoke(callHost, "host.log", { callbackId, level, message, fields: fields as JsonObject }),
-      signal() {
-        signal ??= new AbortController().signal;
-        return signal;
-      },
+      signal,
       now: () => Date.now() + clockOffsetMs,
-      config: publicConfig(config),
+      config,
       configYaml,
     };
     return async (secrets, work) => {
-      secrets.named.push(config.proxyUrl);
-      secrets.texts.push(configYaml);
       running++;
       try {
         return await guarded(facilities, secrets, work);
@@ -63,17 +69,19 @@ export function pluginSide(
         if (running === 0) for (const resolve of onIdle.splice(0)) resolve();
       }
     };
-  }
+  };
 
   const occasionFor: OccasionFor = (request, signal) => {
     if (isShutDown) throw new PluginKitError("closed", "The plugin has been shut down");
-    return occasionOf(plugin, request, callerFor(request, signal));
+    return occasionOf(plugin, request, callerFor(request, orIdle(signal)));
   };
 
   async function configure(text: string, signal: AbortSignal | undefined): Promise<void> {
     const secrets = { ...secretsOf({}), texts: [text] };
     try {
-      await callerFor({}, signal)(secrets, (host) => plugin.configure?.(text, { ...host, configYaml: text }));
+      await callerFor({}, orIdle(signal))(secrets, (host) =>
+        plugin.configure?.(text, { ...host, configYaml: text }),
+      );
       configYaml = text;
     } catch (error) {
       configured = undefined;
@@ -106,13 +114,13 @@ export function pluginSide(
       isShutDown = true;
       configured = undefined;
       if (running > 0) await new Promise<void>((resolve) => onIdle.push(resolve));
-      await callerFor({}, signal)(secretsOf({}), () => plugin.shutdown?.());
+      await callerFor({}, orIdle(signal))(secretsOf({}), () => plugin.shutdown?.());
       return {};
     },
-    ...(auth && authService(auth, occasionFor, placeLogin)),
+    ...(auth && authService(auth, occasionFor, saveLogin)),
     ...(models && modelService(plugin, models, occasionFor)),
   };
-  return { service, occasionFor };
+  return { service, occasionFor, callerFor };
 }
 
 /**

@@ -1,4 +1,5 @@
 import { quote } from "../core/checks.js";
+import { asError } from "../core/network.js";
 import type { Caller } from "../invoke/guard.js";
 import type { AuthProvider } from "../plugin/auth-types.js";
 import { modelOwner, type ProviderPlugin, providerId } from "../plugin/define.js";
@@ -33,3 +34,11 @@ export function occasionOf(plugin: ProviderPlugin, request: Context, call: Calle
       void call(secretsOf({}), ({ log }) => log.error(`The ${provider} credential ${quote(name)} ${fault}`)),
   };
 }
+
+/** A rejection handler that tells the operator too. Go's host drops the errors of a parse and of a refresh. */
+export const logged =
+  (occasion: Occasion, name: string | undefined, fault: string) =>
+  (error: unknown): never => {
+    if (occasion.isGoHost) occasion.logError(name ?? "", `${fault}: ${asError(error).message}`);
+    throw error;
+  };

@@ -1,5 +1,5 @@
-import { asError } from "../core/network.js";
-import { type Document, jsonToParse } from "../credential/document.js";
+import { jsonToParse } from "../credential/document.js";
+import type { ParsedAuth } from "../credential/grant.js";
 import { snapshotOf } from "../credential/snapshot.js";
 import { changesAnything } from "../credential/update.js";
 import {
@@ -12,13 +12,13 @@ import {
 } from "../invoke/methods.js";
 import { Pacers } from "../invoke/pacer.js";
 import type { Polled } from "../invoke/results.js";
-import type { AuthData, AuthProvider } from "../plugin/auth-types.js";
+import type { AuthProvider } from "../plugin/auth-types.js";
 import { modelOwner, type ProviderPlugin, providerId } from "../plugin/define.js";
 import type { ModelProvider } from "../plugin/models.js";
 import { splitExtras, withExtras } from "./extras.js";
-import { type LoginFile, loginFiles, loginRecords, withUserCode } from "./go-logins.js";
+import { loginRecords, withUserCode } from "./go-logins.js";
 import { goRecords } from "./go-records.js";
-import type { Context, Occasion } from "./occasion.js";
+import { type Context, logged, type Occasion } from "./occasion.js";
 import { asRecords, documentIn, toWire } from "./records.js";
 import type { Message, Service } from "./rpc.js";
 import { credentialIn, updatedRecord } from "./updates.js";
@@ -26,35 +26,28 @@ import { credentialIn, updatedRecord } from "./updates.js";
 /** Gives the occasion of a request. */
 export type OccasionFor = (request: Context, signal: AbortSignal | undefined) => Occasion;
 
-/** Fits a login's files to those that the host already has. Only a plugin that can read the host's folder can. */
-export type PlaceLogin = (
-  files: readonly LoginFile[],
+/** Saves a login in the host's folder, and gives its records. It gives nothing if that is left to the host. */
+export type SaveLogin = (
+  records: readonly ParsedAuth[],
   request: Context,
   occasion: Occasion,
-) => Promise<readonly LoginFile[]>;
-
-/** What the plugin makes of a file, or `undefined` if it does not claim it. */
-export function parseFile(
-  { auth, provider, call }: Occasion,
-  { path = "", fileName = "" }: Pick<Message<"AuthParseRequest">, "path" | "fileName">,
-  document: Document,
-): Promise<readonly AuthData[] | undefined> {
-  const json = jsonToParse(document);
-  return callParse(call, auth as AuthProvider<object>, { provider, path, fileName, json });
-}
+) => Promise<Message<"AuthData">[] | undefined>;
 
 async function answerParse(
+  auth: AuthProvider<object>,
   request: Message<"AuthParseRequest">,
   occasion: Occasion,
 ): Promise<Message<"AuthParseResponse">> {
   const text = request.json as string;
   const document = documentIn(request.json, "RawJSON");
-  const parsed = await parseFile(occasion, request, document);
+  const { provider, call } = occasion;
+  const { path = "", fileName = "" } = request;
+  const parsed = await callParse(call, auth, { provider, path, fileName, json: jsonToParse(document) });
   if (!parsed) return { handled: false };
   if (!occasion.isGoHost)
-    return { handled: true, ...asRecords(parsed.map((auth) => toWire(auth, occasion, text))) };
-  const claim = { provider: occasion.provider, hasRefresh: !!occasion.auth?.refresh, parsed };
-  const file = { name: request.fileName ?? "", snapshot: snapshotOf(document, claim, false), text };
+    return { handled: true, ...asRecords(parsed.map((record) => toWire(record, occasion, text))) };
+  const claim = { provider, hasRefresh: !!auth.refresh, parsed };
+  const file = { name: fileName, snapshot: snapshotOf(document, claim, false), text };
   return { handled: true, ...asRecords(goRecords(file, occasion)) };
 }
 
@@ -64,16 +57,15 @@ type Answered = Polled & { readonly records?: readonly Message<"AuthData">[] };
 export function authService(
   auth: AuthProvider<object>,
   occasionFor: OccasionFor,
-  placeLogin: PlaceLogin = async (files) => files,
+  saveLogin: SaveLogin | undefined,
 ): Service {
   const provider = providerId(auth.identifier);
   // Go's host neither paces polls nor keeps them apart, and two at once could redeem one code twice.
   const pacers = new Pacers<Answered>();
 
-  async function recordsOfLogin(all: readonly AuthData[], request: Context, occasion: Occasion) {
+  async function recordsOfLogin(all: readonly ParsedAuth[], request: Context, occasion: Occasion) {
     if (!occasion.isGoHost) return all.map((record) => toWire(record, occasion));
-    const files = await placeLogin(loginFiles(all, provider), request, occasion);
-    return files.flatMap((file) => loginRecords(file, occasion));
+    return (await saveLogin?.(all, request, occasion)) ?? loginRecords(all, occasion);
   }
 
   return {
@@ -81,12 +73,7 @@ export function authService(
 
     "auth.parse"(request, signal) {
       const occasion = occasionFor(request, signal);
-      return answerParse(request, occasion).catch((error) => {
-        // Go's host drops the error, and lists the file as active.
-        if (occasion.isGoHost)
-          occasion.logError(request.fileName ?? "", `cannot be read: ${asError(error).message}`);
-        throw error;
-      });
+      return answerParse(auth, request, occasion).catch(logged(occasion, request.fileName, "cannot be read"));
     },
 
     async "auth.login.start"(request, signal) {

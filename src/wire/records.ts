@@ -4,6 +4,8 @@ import { parseCredential, stringifyExact } from "../core/json-text.js";
 import { defined, filterKeys, nonEmpty } from "../core/json-values.js";
 import { readTime, toDate, toIso } from "../core/time.js";
 import { type Document, documentFrom } from "../credential/document.js";
+import type { ParsedAuth } from "../credential/grant.js";
+import { refreshTokenOf } from "../credential/tokens.js";
 import type { AuthData } from "../plugin/auth-types.js";
 import { withAuthorization } from "./attributes.js";
 import { EXTRAS_KEY, splitExtras, withExtras } from "./extras.js";
@@ -25,14 +27,15 @@ export function documentIn(data: string | Uint8Array | undefined, field: string)
 }
 
 /** A record for this library's own client, which {@link fromWire} turns back into the same record. */
-export function toWire(auth: AuthData, occasion: Occasion, source?: string): Message<"AuthData"> {
-  const { storage, metadata = {}, attributes = {}, expiresAt, account, ...rest } = auth;
+export function toWire(auth: ParsedAuth, occasion: Occasion, source?: string): Message<"AuthData"> {
+  const { storage, metadata = {}, attributes = {}, expiresAt, account, grant, ...rest } = auth;
+  const isRefreshToken = grant === refreshTokenOf(storage);
   const expiry = expiresAt && { expired: toIso(expiresAt.getTime()) };
   return {
     ...rest,
     provider: occasion.provider,
     storage: stringifyExact(storage, source),
-    metadata: withExtras({ ...metadata, ...expiry }, { account }),
+    metadata: withExtras({ ...metadata, ...expiry }, { account, grant: isRefreshToken ? undefined : grant }),
     attributes: withAuthorization({ storage, metadata, attributes }, auth.fileName ?? "", occasion),
   };
 }
@@ -46,7 +49,7 @@ export const isScheduleKey = (key: string): boolean =>
   key === "expired" || key === "last_refresh" || key === "refresh_interval_seconds";
 
 /** A record from a plugin's reply, as an in-process plugin would have returned it. */
-export function fromWire(wire: Message<"AuthData">, now: number): AuthData {
+export function fromWire(wire: Message<"AuthData">, now: number): ParsedAuth {
   const all = wire.metadata ?? {};
   const extras = splitExtras(all);
   const metadata = filterKeys(extras.metadata, (key) => !isScheduleKey(key));
@@ -57,6 +60,7 @@ export function fromWire(wire: Message<"AuthData">, now: number): AuthData {
   return defined({
     provider: wire.provider || undefined,
     account: extras.account,
+    grant: extras.grant,
     id: wire.id || undefined,
     fileName: wire.fileName || undefined,
     label: wire.label || undefined,

@@ -3,7 +3,8 @@ import { stringifyExact } from "../core/json-text.js";
 import { filterKeys, sameJson } from "../core/json-values.js";
 import { toDate } from "../core/time.js";
 import { RESERVED_KEY, readDocument, reservedValue } from "../credential/document.js";
-import { applyUpdate, updateChange } from "../credential/merge.js";
+import { applyUpdate } from "../credential/merge.js";
+import { withUpdate } from "../credential/refreshed.js";
 import { followRotations } from "../credential/rotation.js";
 import { afterRefresh } from "../credential/schedule.js";
 import { snapshotOf } from "../credential/snapshot.js";
@@ -33,20 +34,19 @@ export function credentialIn(request: Request, provider: string): RefreshRequest
 /** The file's reserved key after an update, as this library's own host would have written it. */
 function reservedAfter(request: Request, before: RefreshRequest, update: Update, refreshedAt?: number) {
   const document = readDocument(JSON.stringify({ ...before.storage, ...request.metadata }));
-  const snapshot = snapshotOf(
-    document,
-    { provider: before.provider, hasRefresh: true, parsed: [before] },
-    false,
-  );
-  const facts =
-    refreshedAt === undefined
-      ? undefined
-      : { times: afterRefresh(update, refreshedAt), isCopied: () => false };
+  const claim = { provider: before.provider, hasRefresh: true, parsed: [before] };
+  const times = refreshedAt === undefined ? undefined : afterRefresh(update, refreshedAt);
   // Go's storage also holds the metadata, whose changes must be remembered as metadata, and copies of tokens.
   const isChanged = (key: string, value: unknown) =>
     !Object.hasOwn(update.metadata, key) && !sameJson(value, before.storage[key]);
   const storage = filterKeys(applyUpdate(before, update).storage, isChanged);
-  const changed = updateChange(snapshot, before.storage, { ...update, storage }, facts)(document) ?? document;
+  const { change } = withUpdate(
+    snapshotOf(document, claim, false),
+    before.storage,
+    { ...update, storage },
+    { times },
+  );
+  const changed = change(document) ?? document;
   return reservedValue(changed.memory);
 }
 

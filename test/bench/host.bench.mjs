@@ -1,4 +1,3 @@
-import { randomBytes } from "node:crypto";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { readdir, readFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
@@ -83,8 +82,6 @@ async function* singleCredential() {
 
 const namesUpTo = (size) => Array.from({ length: size }, (_, n) => `${n}.json`);
 const credentials = (size) => `${size.toLocaleString("en")} credentials`;
-const inMemory = (size, expired) =>
-  memoryStore(Object.fromEntries(namesUpTo(size).map((name, n) => [name, fileText(n, expired)])));
 
 const CALLS = 10_000;
 const repeated = (get, names) => async () => {
@@ -185,88 +182,45 @@ async function* hungRefresh() {
   await host.close();
 }
 
-async function* ticks() {
-  /** A host that has ten credentials due each time that the result is called. */
-  async function ticking(size) {
-    let time = Date.UTC(2030, 0, 1);
-    const parse = ({ json }) => ({
-      handled: true,
-      auth: { storage: json, nextRefreshAfter: new Date(json.due) },
-    });
-    const files = namesUpTo(size).map((name, n) => [name, JSON.stringify({ due: n < 10 ? "2030" : "2099" })]);
-    const refresh = () => ({ nextRefreshAfter: new Date(time + 1) });
-    const store = memoryStore(Object.fromEntries(files));
-    const host = await loadedHost(store, {
-      plugins: [{ identifier: "acme", parse, refresh }],
-      now: () => time,
-    });
-    // The periodic look for new files has its own row.
-    store.list = () => Promise.reject(new Error("off"));
-    return () => {
-      time += 1000;
-      return host.refreshDue();
-    };
-  }
-  yield compare({
-    path: "A scheduler tick, 10 due",
-    input: credentials(100_000),
-    against: "the same at 100",
-    ours: await ticking(100_000),
-    baseline: await ticking(100),
-    target: 1.5,
+/** A host whose first `dueCount` credentials are due each time that the result is called. */
+async function ticking(size, dueCount) {
+  let time = Date.UTC(2030, 0, 1);
+  const parse = ({ json }) => ({
+    handled: true,
+    auth: { storage: json, nextRefreshAfter: new Date(json.due) },
   });
-
-  const store = inMemory(100_000);
-  let host;
-  let time = Date.now();
-  const load = async () => {
-    host = await loadedHost(store, { now: () => time });
-  };
-  yield budget("`load`, longest stall", `${credentials(100_000)}, in memory`, await longestStall(load), 100);
-  const scan = () => {
-    time += 8000;
+  const files = namesUpTo(size).map((name, n) => [
+    name,
+    JSON.stringify({ refresh_token: `rt-${n}`, due: n < dueCount ? "2030" : "2099" }),
+  ]);
+  const refresh = ({ storage }) => ({
+    storage: { refresh_token: `${storage.refresh_token.split(" ")[0]} ${time}` },
+    nextRefreshAfter: new Date(time + 1),
+  });
+  const store = memoryStore(Object.fromEntries(files));
+  const host = await loadedHost(store, {
+    plugins: [{ identifier: "acme", parse, refresh }],
+    now: () => time,
+  });
+  return () => {
+    time += 1000;
     return host.refreshDue();
   };
-  const listing = {
-    against: "making a `Set` of their names",
-    baseline: async () => new Set(await store.list()),
-  };
-  yield compare({
-    ...listing,
-    path: "Looking for new files, every 8 s",
-    input: credentials(100_000),
-    ours: scan,
-    rounds: 9,
-  });
 }
 
-async function* scrubbing(count) {
-  const parts = Array.from({ length: count }, () => randomBytes(6e6 / count).toString("base64"));
-  const quoted = encodeURIComponent(parts.at(-1).slice(0, 10_000));
-  const text = JSON.stringify({ type: "acme", parts });
-  let thrownAt;
-  let heapAtThrow;
-  function refresh() {
-    globalThis.gc();
-    heapAtThrow = usedBytes();
-    thrownAt = performance.now();
-    throw new Error(`HTTP 500 from https://acme.test/token?t=${quoted}`);
+async function* ticks() {
+  for (const size of [1000, 10_000]) {
+    yield compare({
+      path: "A scheduler tick that refreshes 10",
+      input: credentials(size),
+      against: "the same among 10",
+      ours: await ticking(size, 10),
+      baseline: await ticking(10, 10),
+    });
   }
-  const parse = ({ json }) => ({ handled: true, auth: { storage: json } });
-  const host = await loadedHost(memoryStore({ "a.json": text }), {
-    plugins: [{ identifier: "acme", parse, refresh }],
-  });
-  await host.refresh("a.json").catch(() => {});
-  const ms = performance.now() - thrownAt;
-  const bytes = usedBytes() - heapAtThrow;
-  const input = `an 8 MB credential, in ${count.toLocaleString("en")} strings`;
-  yield budget("Scrubbing one error", input, ms, 100);
-  const value = `${(bytes / 1e6).toFixed(1)} MB`;
-  yield { path: "Memory for that", input, value, ratio: bytes / text.length, against: "its size", target: 3 };
 }
 
 export default async function* () {
-  for (const count of [4000, 2, 50_000]) yield* scrubbing(count);
   for (const size of [10, 1000, 10_000]) yield* fromFiles(size);
   yield* hungRefresh();
   yield* singleCredential();

@@ -109,7 +109,7 @@ function suite(name, flags) {
       end,
       parse: (order = {}) => call("auth.parse", { RawJSON: base64(order) }).then(fileIn),
       refresh: (order, AuthID = "a") =>
-        call("auth.refresh", { AuthID, StorageJSON: base64({ skip: true, order }) }).then(fileIn),
+        call("auth.refresh", { AuthID, StorageJSON: base64({ order }) }).then(fileIn),
       finish: () => call("test.unload").then(end),
     };
   }

@@ -1,85 +1,16 @@
-import { spawn, spawnSync } from "node:child_process";
-import { once } from "node:events";
-import { existsSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { spawnSync } from "node:child_process";
+import { existsSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { createAuthHost } from "provider-plugin-kit/host";
 import { fileStore } from "provider-plugin-kit/node";
 import { oauthProvider } from "provider-plugin-kit/providers";
-import { describe, expect, onTestFinished, test } from "vitest";
-import { temporaryFolder } from "../support/folders.js";
-import { base64, goFile, goRequest } from "../support/plugins.js";
-import { here, speakFrames, writeScript } from "./support.mjs";
-import { upstream } from "./upstream.js";
+import { describe, expect, test } from "vitest";
+import { base64, goFile } from "../support/plugins.js";
+import { nested, SHAPES } from "../support/provider-kinds.mjs";
+import { start } from "./stand-in-server.js";
+import { here } from "./support.mjs";
 import { holdRefresh, waitUntil } from "./waiting.js";
 
-/** Starts a plugin's process as the bridge does, and treats it and its folder as CLIProxyAPI does. */
-async function start(settings = {}, given = {}) {
-  const { api = await upstream(), folder = temporaryFolder() } = given;
-  const script = join(temporaryFolder(), "acme.mjs");
-  writeScript(script, "served-plugin.mjs", { origin: api.origin, ...settings });
-  const child = spawn(process.execPath, [script], { stdio: ["ignore", "pipe", "inherit", "pipe", "pipe"] });
-  onTestFinished(() => void child.kill("SIGKILL"));
-  const exited = once(child, "close");
-  let output = "";
-  child.stdout.on("data", (text) => (output += text));
-  const logs = [];
-  const requests = [];
-  const call = speakFrames(child.stdio[3]);
-  speakFrames(child.stdio[4], async (method, request) => {
-    if (method === "host.log") return void logs.push(request);
-    requests.push(request);
-    const body = request.body && Buffer.from(request.body, "base64");
-    const response = await fetch(request.url, { method: request.method, body });
-    return { StatusCode: response.status, Body: base64(await response.text()) };
-  });
-  await waitUntil(async () => (await call("plugin.register", { config_yaml: base64("enabled: true") })).ok);
-
-  const path = (name = "a.json") => join(folder, name);
-  const read = (name) => JSON.parse(readFileSync(path(name), "utf8"));
-  const write = (json, name) => writeFileSync(path(name), JSON.stringify(json));
-  async function parse(name = "a.json") {
-    const { result } = await call("auth.parse", {
-      Path: path(name),
-      FileName: name,
-      RawJSON: base64(read(name)),
-    });
-    return result.Auth;
-  }
-  const ask = (method, record) => call(method, goRequest(record, path(record.FileName)));
-  const poll = async ({ State, Metadata }) =>
-    (await call("auth.login.poll", { State, Metadata, Host: { AuthDir: folder } })).result;
-  return {
-    ...{ api, folder, child, exited, logs, requests, call, path, read, write, parse, ask, poll },
-    output: () => output,
-    add(json, name) {
-      write(json, name);
-      return parse(name);
-    },
-    refresh: async (record) => (await ask("auth.refresh", record)).result.Auth,
-    /** Logs in with a device code. Go adds the keys of an older file that the metadata lacks. */
-    async logIn(account) {
-      const { result: started } = await call("auth.login.start");
-      api.approve(started.URL, account);
-      const Auth = await waitUntil(async () => {
-        const reply = await poll(started);
-        return reply.Status === "success" && reply.Auth;
-      });
-      const older = existsSync(path(Auth.FileName)) ? read(Auth.FileName) : {};
-      write(goFile({ ...Auth, Metadata: { ...older, ...Auth.Metadata } }), Auth.FileName);
-      return Auth;
-    },
-  };
-}
-
-const nested = ({ type, account, ...tokens }) => ({ type, account, tokens });
-const odd = ({ type, access_token, refresh_token }) => ({ type, pass: access_token, ticket: refresh_token });
-const half = ({ type, access_token, refresh_token }) => ({ type, pass: access_token, refresh_token });
-
-const SHAPES = [
-  { shape: "a flat file", kind: "device", reshape: (json) => json, grant: (json) => json.refresh_token },
-  { shape: "nested tokens", kind: "device", reshape: nested, grant: (json) => json.tokens.refresh_token },
-  { shape: "tokens under other names", kind: "odd", reshape: odd, grant: (json) => json.ticket },
-];
+// What the bridge adds for the server. What it shares with the host is in conformance.test.ts.
 
 describe.each(SHAPES)(
   "a refresh whose reply the server discards, with $shape",
@@ -135,30 +66,7 @@ describe.each(SHAPES)(
   },
 );
 
-describe.each([
-  ...SHAPES,
-  { shape: "one token under another name", kind: "half", reshape: half, grant: (json) => json.refresh_token },
-  { shape: "a file that is all storage", kind: "whole", reshape: odd, grant: (json) => json.ticket },
-])("two copies of $shape", ({ kind, reshape, grant }) => {
-  test("share each refresh, and keep their own settings", async () => {
-    const { api, add, read, refresh } = await start({ kind });
-    const json = reshape(api.newFile("ann"));
-    const other = reshape(api.newFile("bob"));
-    let records = [await add(json, "a.json"), await add({ ...json, prefix: "team" }, "b.json")];
-    await add(other, "c.json");
-    for (let round = 1; round <= 6; round++) {
-      records = await Promise.all(
-        records.map(async (old) => ({ ...(await refresh(old)), FileName: old.FileName })),
-      );
-      expect(api.seen).toMatchObject({ refreshes: round, reused: 0 });
-      expect(records[1].Attributes.api_key).toBe(records[0].Attributes.api_key);
-    }
-    expect(api.isLive(grant(read("b.json")))).toBe(true);
-    expect(read("b.json").prefix).toBe("team");
-    expect(read("a.json")).not.toHaveProperty("prefix");
-    expect(read("c.json")).toEqual(other);
-  });
-
+describe.each(SHAPES)("two copies of $shape", ({ kind, reshape, grant }) => {
   test("stay together if the server is halfway through writing one", async () => {
     const { api, add, parse, path, read, write, refresh } = await start({ kind });
     const json = reshape(api.newFile("ann"));
@@ -204,21 +112,6 @@ describe.each([
     await (await start({ kind }, { api, folder })).refresh(record);
     expect(api.isLive(grant(read("b.json")))).toBe(true);
   });
-
-  test("do not end the grant when one is a backup from before a refresh", async () => {
-    const { api, add, ask, read, refresh } = await start({ kind });
-    let record = await refresh(await add(reshape(api.newFile("ann")), "a.json"));
-    const json = read("a.json");
-    record = await refresh(record);
-    const backup = await add(json, "backup.json");
-    // This is more refreshes than a file remembers by default.
-    for (let round = 0; round < 12; round++) {
-      const { error } = await ask("auth.refresh", backup);
-      expect(error.message).toContain('spent copy of one in "a.json"');
-      record = await refresh(record);
-    }
-    expect(api.isLive(grant(read("a.json")))).toBe(true);
-  });
 });
 
 describe("a backup is not refreshed", () => {
@@ -242,24 +135,7 @@ describe("a backup is not refreshed", () => {
   });
 });
 
-test("two files that differ only in a numeric id are not copies", async () => {
-  const { api, add, read, refresh } = await start({ kind: "whole" });
-  const json = odd(api.newFile("ann"));
-  await add({ ...json, installation_id: 2 }, "b.json");
-  await refresh(await add({ ...json, installation_id: 1 }, "a.json"));
-  expect(read("b.json")).toEqual({ ...json, installation_id: 2 });
-});
-
 describe("a refresh", () => {
-  test("of a file and of a link to it spends one token", async () => {
-    const { api, add, parse, path, refresh } = await start();
-    const record = await add(api.newFile("ann"));
-    symlinkSync(path(), path("link.json"));
-    const replies = await Promise.all([record, await parse("link.json")].map(refresh));
-    expect(replies[1].Attributes.api_key).toBe(replies[0].Attributes.api_key);
-    expect(api.seen).toMatchObject({ refreshes: 1, reused: 0 });
-  });
-
   test("keeps an edit that is made while it runs, and overlapping ones spend one token", async () => {
     const { api, add, read, write, refresh } = await start();
     const record = await add(api.newFile("ann"));
@@ -269,7 +145,7 @@ describe("a refresh", () => {
     write({ ...read(), disabled: true, prefix: "/team/" });
     release();
     for (const reply of await both) expect(reply).toMatchObject({ Disabled: true, Prefix: "team" });
-    expect(read()).toMatchObject({ disabled: true, provider_plugin_kit: { spent: [expect.any(String)] } });
+    expect(read()).toMatchObject({ disabled: true, provider_plugin_kit: { lineage: { generation: 1 } } });
     expect(api.seen).toMatchObject({ refreshes: 1, reused: 0 });
   });
 

@@ -34,7 +34,9 @@ servePlugin({
     identifier: "acme",
     parse: async ({ json }, host) => ({
       handled: true,
-      auth: { storage: json.skip ? {} : { ...(await obey(json, host)), sockets: sockets() } },
+      auth: json.order
+        ? { storage: { fetched: json.fetched }, metadata: { order: json.order } }
+        : { storage: { ...(await obey(json, host)), sockets: sockets() } },
     }),
     startLogin() {},
     pollLogin: ({ metadata }, host) => obey(metadata, host),

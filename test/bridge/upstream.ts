@@ -5,34 +5,41 @@ import { serve } from "../support/server.js";
 const newToken = (kind) => `${kind}-${randomBytes(12).toString("hex")}`;
 
 /** An OAuth server and a chat API on loopback. It rotates refresh tokens, and ends a grant when one is reused. */
-export async function upstream({ lifetime = 3600 } = {}) {
+export async function upstream({ lifetime = 3600, rotates = true } = {}) {
   const accessTokens = new Map();
   const refreshTokens = new Map();
   /** Device codes and authorization codes. */
   const codes = new Map();
-  const seen = { refreshes: 0, reused: 0, rejected: 0, discoveries: 0, chats: [] };
+  const seen = { refreshes: 0, trades: 0, reused: 0, rejected: 0, discoveries: 0, chats: [] };
   /** A test sets these to hold a refresh's reply, or to fail the next login. */
   const hooks = { afterRefresh: () => {}, failsNextLogin: false };
 
-  function issue(grant) {
+  function issue(grant, scope = undefined) {
     const tokens = { access_token: newToken("at"), refresh_token: newToken("rt"), expires_in: lifetime };
-    accessTokens.set(tokens.access_token, { grant, expiresAt: Date.now() + lifetime * 1000 });
+    accessTokens.set(tokens.access_token, { grant, scope, expiresAt: Date.now() + lifetime * 1000 });
     refreshTokens.set(tokens.refresh_token, { grant, isSpent: false });
     return { ...tokens, account: grant.account };
   }
 
-  async function refresh(token) {
+  async function refresh(token, scope) {
     const known = refreshTokens.get(token);
     if (known?.isSpent) {
       seen.reused++;
       known.grant.isRevoked = true;
     }
     if (!known || known.grant.isRevoked) return { error: "invalid_grant" };
-    known.isSpent = true;
+    known.isSpent = rotates;
     seen.refreshes++;
-    const tokens = issue(known.grant);
+    const tokens = issue(known.grant, scope);
     await hooks.afterRefresh();
-    return tokens;
+    return rotates ? tokens : { ...tokens, refresh_token: undefined };
+  }
+
+  /** A key is its account's name. The reply has a refresh token only if a test has put one in `hooks`. */
+  function trade(account) {
+    seen.trades++;
+    if (hooks.refusesTrades) return { error: "invalid_grant" };
+    return { ...issue({ account }), refresh_token: hooks.tradedRefreshToken };
   }
 
   function redeem(form) {
@@ -66,8 +73,10 @@ export async function upstream({ lifetime = 3600 } = {}) {
   function answer({ url, headers }, body) {
     const form = new URLSearchParams(body);
     if (url === "/v1/chat/completions") return chat(headers);
-    if (url === "/token")
-      return form.has("refresh_token") ? refresh(form.get("refresh_token")) : redeem(form);
+    if (url === "/token" && form.has("key")) return trade(form.get("key"));
+    if (url === "/token" && form.has("refresh_token"))
+      return refresh(form.get("refresh_token"), form.get("scope"));
+    if (url === "/token") return redeem(form);
     if (url === "/v1/models") {
       seen.discoveries++;
       return {};
@@ -105,6 +114,11 @@ export async function upstream({ lifetime = 3600 } = {}) {
       codes.set(code, { account, challenge: query.get("code_challenge") });
       return new URL(`?code=${code}&state=${query.get("state")}`, query.get("redirect_uri"));
     },
+    /** Whose an access token is. */
+    ownerOf: (token) => ({
+      account: accessTokens.get(token)?.grant.account,
+      scope: accessTokens.get(token)?.scope,
+    }),
     isLive(token) {
       const known = refreshTokens.get(token);
       return known !== undefined && !known.isSpent && !known.grant.isRevoked;

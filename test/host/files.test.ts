@@ -1,5 +1,6 @@
 import { redactAuth } from "provider-plugin-kit";
 import { createAuthHost, memoryStore } from "provider-plugin-kit/host";
+import { apiKeyProvider } from "provider-plugin-kit/providers";
 import { expect, test, vi } from "vitest";
 import { thrown } from "../support/entries.js";
 import { acmeFile, fail, setUp } from "../support/hosts.js";
@@ -167,6 +168,32 @@ test("importFile replaces one account's secrets, and refuses everything else", a
   expect(await attempt("b.json", acmeFile())).toBe("store-failed");
   await expect(host.update("a.json", { disabled: true })).rejects.toMatchObject({ code: "store-failed" });
   expect([await disk.list(), host.list()]).toMatchObject([["a.json", "x.json"], [{ status: "active" }]]);
+});
+
+test("an unknown option is refused by every method, and nothing is done", async () => {
+  const { host, accesses } = await setUp();
+  const calls = {
+    disable: () => host.update("a.json", { disable: true }),
+    plugins: () => host.get("a.json", { plugins: [] }),
+    identifier: () => host.get("a.json", { plugin: "acme" }),
+    reject: () => host.refresh("a.json", { reject: {} }),
+    force: () => host.importFile("b.json", JSON.stringify(acmeFile()), { force: true }),
+    redirectUri: () => host.startLogin("acme", { redirectUri: "https://gateway.test" }),
+    State: () => host.submitCallback("code", { State: "s" }),
+    timeout: () => host.completeLogin("code#state", { timeout: 1 }),
+    timeoutMs: () => host.waitForLogin("state", { timeoutMs: 1 }),
+    stratgy: async () => host.pool({ provider: "acme", baseUrl: "https://acme.test", stratgy: "fill-first" }),
+    wait: () => host.close({ wait: false }),
+    scope: async () => apiKeyProvider({ identifier: "acme", scope: "all" }),
+  };
+  for (const [named, call] of Object.entries(calls)) {
+    await expect(call()).rejects.toMatchObject({
+      code: "invalid-argument",
+      message: expect.stringContaining(named),
+    });
+  }
+  expect(accesses).not.toContain("write");
+  expect((await host.get("a.json")).disabled).toBe(false);
 });
 
 test("bad options are named", () => {

@@ -116,14 +116,14 @@ test("two accounts that log in at once under one name get two files, and one acc
   const { host, disk, poll, logIn } = await withLogin();
   poll.mockImplementation(({ state }) => ({
     status: "success",
-    auth: { fileName: "a.json", label: "One", storage: acmeFile({ account_id: state, last_login: 1 }) },
+    auth: { fileName: "a.json", label: "One", storage: acmeFile({ user_id: state, last_login: 1 }) },
   }));
   const logins = [await host.startLogin("acme"), await host.startLogin("acme")];
   await Promise.all(logins.map(({ state }) => host.waitForLogin(state)));
   await logIn({
     fileName: "a.json",
     label: "Renamed",
-    storage: acmeFile({ account_id: "s1", last_login: 2 }),
+    storage: acmeFile({ user_id: "s1", last_login: 2 }),
   });
   expect(await disk.list()).toEqual(["a.json", "a-2.json"]);
 });

@@ -190,6 +190,33 @@ describe("no lost token", () => {
     expect(await full.host.close()).toEqual({ unsaved: ["a.json"] });
   });
 
+  test("a signal bounds close, which then names the refresh that has not answered", async () => {
+    const { host, upstream, read } = await setUp();
+    upstream.hold = gate();
+    const running = host.refresh("a.json");
+    await upstream.entered;
+    expect(await host.close({ signal: AbortSignal.timeout(1) })).toEqual({ unsaved: ["a.json"] });
+    upstream.hold.open();
+    await running;
+    expect((await read()).refresh_token).toBe("rt-1");
+  });
+
+  test("waitUntil is given a refresh that its caller has left, until the write has succeeded", async () => {
+    const given = [];
+    const { host, broken, upstream, read } = await setUp({ waitUntil: (work) => given.push(work) });
+    const caller = new AbortController();
+    upstream.hold = gate();
+    const running = host.refresh("a.json", { signal: caller.signal });
+    await upstream.entered;
+    caller.abort();
+    await expect(running).rejects.toThrow();
+    broken.add("write");
+    setTimeout(upstream.hold.open, 10);
+    setTimeout(() => broken.clear(), 50);
+    while (given.length > 0) await Promise.all(given.splice(0));
+    expect((await read()).refresh_token).toBe("rt-1");
+  });
+
   test("no copy of a spent token stays in the file, the metadata or the attributes", async () => {
     const parse = ({ json }) => ({
       handled: true,

@@ -81,7 +81,7 @@ describe("the files of release 0.1.0", () => {
 });
 
 describe("the files of release 83cb17f", () => {
-  const { credentials } = fixture("83cb17f");
+  const { credentials, beforeLogin } = fixture("83cb17f");
   const [ann] = credentials;
 
   test.each([
@@ -97,5 +97,17 @@ describe("the files of release 83cb17f", () => {
     }
     expect(upstream.calls).toHaveLength(12);
     expect(upstream.calls).not.toContain(spent);
+  });
+
+  test("get their tokens back when an editor saves a tab from before their last login", async () => {
+    const { host, disk, read } = await open("83cb17f");
+    await disk.write(ann.id, JSON.stringify({ ...JSON.parse(beforeLogin), note: "edited" }));
+    await host.load();
+    await host.close();
+    expect(await read(ann.id)).toMatchObject({
+      refresh_token: "rt-53",
+      session: "session-53",
+      note: "edited",
+    });
   });
 });

@@ -3,6 +3,7 @@ import { memoryStore } from "provider-plugin-kit/host";
 import { apiKeyProvider } from "provider-plugin-kit/providers";
 import { describe, expect, test, vi } from "vitest";
 import { acmeFile, HOUR, PLUGINS, setUp } from "../support/hosts.js";
+import { jwt } from "../support/oauth-server.js";
 import { gate } from "../support/plugins.js";
 
 const alice = { email: "alice@acme.test", account_id: "a" };
@@ -17,6 +18,13 @@ describe.each(Object.keys(PLUGINS))("with %s", (using) => {
     ["an account that nothing names", {}, {}],
     ["an account that only one side names", alice, {}],
     ["someone in the same organisation", { org_id: "1" }, { org_id: "1" }],
+    ["someone in the same workspace", { account_id: "w" }, { account_id: "w" }],
+    ["a teammate", { account_id: "w", sub: "1" }, { account_id: "w", sub: "2" }],
+    [
+      "a teammate whom only the ID token names",
+      { email: "team@acme.test", id_token: jwt({ sub: "1" }) },
+      { email: "team@acme.test", id_token: jwt({ sub: "2" }) },
+    ],
   ])("an import of %s is refused, in either order, unless it is forced", async (_, one, other) => {
     for (const [stored, incoming] of [
       [one, other],
@@ -75,6 +83,36 @@ describe.each(Object.keys(PLUGINS))("with %s", (using) => {
     },
   );
 
+  test("an older text applies the settings that it brings, and keeps those that it lacks", async () => {
+    const files = { "a.json": acmeFile({ note: "kept", priority: 1 }) };
+    const { host, importing, read } = await setUp({ using, files });
+    await host.refresh("a.json");
+    const headers = { authorization: "Bearer at-0" };
+    await importing("a.json", acmeFile({ priority: 2, base_url: "https://eu.acme.test", headers }));
+    const file = await read();
+    expect(file).toMatchObject({
+      refresh_token: "rt-1",
+      note: "kept",
+      priority: 2,
+      base_url: "https://eu.acme.test",
+    });
+    expect(JSON.stringify(file)).not.toContain("at-0");
+  });
+
+  test("a later state of the stored credential replaces it, though nothing names its account", async () => {
+    const elsewhere = await setUp({ using });
+    await elsewhere.host.refresh("a.json");
+    const { importing, token } = await setUp({ using });
+    await importing("a.json", await elsewhere.read());
+    expect(await token()).toBe("at-1");
+  });
+
+  test("one placeholder refresh token does not make two API keys one account", async () => {
+    const files = { "a.json": acmeFile({ api_key: "anns" }) };
+    const { importing } = await setUp({ using, files });
+    await expect(importing("a.json", acmeFile({ api_key: "bobs" }))).rejects.toMatchObject(conflict);
+  });
+
   test("a seed does not replace the login that took its place", async () => {
     const { logIn, importing, token } = await setUp({ using, files: {} });
     const [{ id }] = (await logIn({ access_token: "at-0", refresh_token: "rt-0", email: alice.email }))
@@ -84,22 +122,22 @@ describe.each(Object.keys(PLUGINS))("with %s", (using) => {
     expect(await token(id)).toBe("at-50");
   });
 
-  test("two files with one refresh token share each refresh, on any host, and the copy is reported", async () => {
-    const files = { "a copy.json": acmeFile({ project_id: "q" }), "a.json": acmeFile({ project_id: "p" }) };
-    const { host, another, clock, upstream, events, read, token } = await setUp({ using, files });
-    const reported = { id: "a copy.json", status: "failing", error: expect.stringContaining('"a.json"') };
-    expect(host.list()).toMatchObject([reported, { status: "active" }]);
-    expect(events).toMatchObject([{ type: "broken", id: "a copy.json" }]);
-
-    for (let round = 0; round < 12; round++) {
-      clock.advance(HOUR);
-      const second = await another();
-      await Promise.all([token("a copy.json"), host.refreshDue(), second.refreshDue()]);
-    }
-    expect(upstream.calls).toEqual(Array.from({ length: 12 }, (_, n) => `rt-${n}`));
-    await host.close();
-    expect(await read("a copy.json")).toMatchObject({ refresh_token: "rt-12", project_id: "q" });
-    expect(await read()).toMatchObject({ refresh_token: "rt-12", project_id: "p" });
+  test("another host does not refresh the new grant before a slow copy has it", async () => {
+    const { disk, another, upstream, read } = await setUp({
+      using,
+      files: { "a.json": acmeFile(), "b.json": acmeFile() },
+    });
+    const held = gate();
+    const write = async (name, text) =>
+      disk.write(name, await (name === "b.json" ? held.then(() => text) : text));
+    const slow = await another({ store: { ...disk, write } });
+    const first = slow.refresh("a.json");
+    await vi.waitUntil(async () => (await read()).refresh_token === "rt-1");
+    const second = (await another()).refresh("a.json");
+    setTimeout(held.open, 20);
+    await Promise.all([first, second]);
+    expect(upstream.calls).toEqual(["rt-0", "rt-1"]);
+    expect((await read("b.json")).refresh_token).toBe("rt-2");
   });
 
   test("a host that does not know of a copy still finds the live token in the file that it knows", async () => {
@@ -189,7 +227,7 @@ describe.each(Object.keys(PLUGINS))("with %s", (using) => {
     expect(await read()).toMatchObject({ access_token: "at-2", refresh_token: "rt-2", note: "edited" });
 
     await host.importFile("a.json", JSON.stringify(acmeFile()), { replace: true });
-    expect((await read()).refresh_token).toBe("rt-0");
+    expect((await read()).refresh_token, "replace brought a spent token back").toBe("rt-2");
   });
 
   test("on a store that ignores case, a name in another case is refused, and elsewhere it is another file", async () => {
@@ -274,6 +312,14 @@ describe("API keys", () => {
       await importing("a.json", { type: "acme", api_key });
       expect(await read()).toEqual({ type: "acme", api_key, priority: 5 });
     }
+  });
+
+  test("a forced import keeps the address and the label that it lacks", async () => {
+    const { importing, edit, read } = await withKey();
+    const settings = { base_url: "https://eu.acme.test/v1", label: "Europe" };
+    await edit(settings);
+    await importing("a.json", { type: "acme", api_key: "sk-new" }, { replace: true });
+    expect(await read()).toEqual({ type: "acme", api_key: "sk-new", priority: 5, ...settings });
   });
 
   test.each(["sk-abc••••", "sk-abc…wxyz", "sk-abc****wxyz", "sk-...wxyz", "sk-abc\ndef"])(
@@ -390,20 +436,6 @@ describe("with tokens under names of the plugin's own", () => {
     }
     return { sent, auth: { parse: ({ json }) => ({ handled: true, auth: { storage: json } }), refresh } };
   }
-
-  test.each([{ pass: "pass-0" }, {}])(
-    "a copy of %j gets each new token, and keeps its setting",
-    async (pass) => {
-      const file = { type: "acme", ...pass, refresh_token: "grant-0" };
-      const files = { "a.json": file, "b.json": { ...file, region: "eu" } };
-      const { host } = await setUp({ files, auth: pluginWith("refresh_token").auth });
-      for (const n of [1, 2]) {
-        await host.refresh("a.json");
-        const expected = { pass: `pass-${n}`, email: "ann@acme.test", region: "eu" };
-        expect((await host.get("b.json")).storage).toMatchObject(expected);
-      }
-    },
-  );
 
   test.each(["refresh_token", "ticket"])(
     "an editor's old copy keeps its edit, and gets its %s back",

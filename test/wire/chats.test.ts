@@ -130,7 +130,7 @@ describe("files", () => {
     await host.refresh("a.json");
     const last = goFile(await refresh(await parse(await file())));
     expect(new Set(JSON.stringify(last).match(/[ar]t-\d/g))).toEqual(new Set(["at-2", "rt-2"]));
-    expect(last.provider_plugin_kit.spent).toHaveLength(2);
+    expect(last.provider_plugin_kit.lineage.generation).toBe(2);
   });
 
   test.each([

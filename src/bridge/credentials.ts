@@ -1,0 +1,136 @@
+import { readFile, rm } from "node:fs/promises";
+import { join } from "node:path";
+import { PluginKitError } from "../core/error.js";
+import { readDocument } from "../credential/document.js";
+import { safeFileName } from "../credential/file-names.js";
+import { isExpired, isRevoked } from "../credential/health.js";
+import { hasUnseenToken, type Snapshot } from "../credential/snapshot.js";
+import { saveLogin } from "../host/enroll.js";
+import { withoutAuthorization } from "../wire/attributes.js";
+import { EXTRAS_KEY } from "../wire/extras.js";
+import { goId, goRecord, goRecords } from "../wire/go-records.js";
+import type { Occasion } from "../wire/occasion.js";
+import type { SaveLogin } from "../wire/plugin-service.js";
+import { asRecords } from "../wire/records.js";
+import type { Message } from "../wire/rpc.js";
+import type { Folders, ServerFile } from "./folders.js";
+
+// The server's calls about credentials, answered from the engine that this library's own host uses.
+
+type RefreshRequest = Message<"AuthRefreshRequest">;
+type PollRequest = Message<"AuthLoginPollRequest">;
+type PollReply = Message<"AuthLoginPollResponse">;
+
+/** Answers `auth.parse`. If the server has written spent tokens back, it is given the live ones, and so is the file. */
+export async function parseFile(
+  { file }: ServerFile,
+  name: string,
+  text: string,
+  occasion: Occasion,
+): Promise<Message<"AuthParseResponse">> {
+  await file.show(text);
+  if (file.error) throw file.error;
+  const { snapshot } = file;
+  if (!snapshot) return { handled: false };
+  return { handled: true, ...asRecords(goRecords({ name, snapshot, text }, occasion)) };
+}
+
+/** The credential's file. One that has none is kept in memory, under its id. */
+async function fileOf(folders: Folders, { id = "", attributes }: RefreshRequest, text: string) {
+  const onDisk = folders.open(attributes?.path);
+  if (onDisk) return onDisk;
+  const engine = folders.engineFor(undefined);
+  await engine.settings.store.write(safeFileName(id), text);
+  return { engine, file: engine.catalog.open(safeFileName(id)) };
+}
+
+/** Whether the file has a working token that the server has missed, as it does when it discards a reply. */
+async function isServerBehind({ engine, file }: ServerFile, snapshot: Snapshot, text: string) {
+  if (isExpired(snapshot, engine.settings.now())) return false;
+  const seen = await engine.plugins.claim(file.name, readDocument(text)).catch(() => undefined);
+  return (
+    seen !== undefined &&
+    hasUnseenToken(
+      snapshot,
+      seen.parsed.map(({ storage }) => storage),
+    )
+  );
+}
+
+/** The position of the record that the server has asked about. */
+function indexOf({ id: asked }: RefreshRequest, name: string, snapshot: Snapshot): number {
+  const ids = snapshot.records.map((_, index) => goId({ name, snapshot }, index));
+  // For a file in a subfolder, the server's id starts with that folder.
+  const index = ids.findIndex((id) => asked === id || asked?.endsWith(`/${id}`));
+  return Math.max(0, index);
+}
+
+/** Answers `auth.refresh` from the credential's file, which is refreshed unless the server is only behind. */
+export async function refreshFile(
+  folders: Folders,
+  request: RefreshRequest,
+  occasion: Occasion,
+): Promise<Message<"AuthRefreshResponse">> {
+  const text = String(request.storage ?? "");
+  const { engine, file } = await fileOf(folders, request, text);
+  // A process that replaces a dead one is shown no file, and the server's memory may be the newer of the two.
+  if (!file.lastSnapshot) await file.show(text);
+  await file.sync();
+  const { snapshot: before } = file;
+  const entry = before && engine.catalog.entriesIn(file)[indexOf(request, file.name, before)];
+  if (!entry)
+    throw file.error ?? new PluginKitError("not-found", "Its file is missing, or is not this plugin's");
+
+  if (!(await isServerBehind({ engine, file }, before, text))) {
+    await engine.refresher.refreshNow(entry, undefined);
+    const health = engine.refresher.healthOf(file);
+    if (isRevoked(health)) throw health.failure?.error;
+  }
+  const snapshot = file.lastSnapshot ?? before;
+  const record = goRecord(
+    { name: file.name, snapshot, text },
+    indexOf(request, file.name, snapshot),
+    occasion,
+  );
+  // The server's own attributes, such as the file's path, would be lost if the reply left them out.
+  const attributes = { ...withoutAuthorization(request.attributes), ...record.attributes };
+  const auth = { ...record, id: request.id, fileName: undefined, attributes };
+  return { auth, nextRefreshAfter: record.nextRefreshAfter };
+}
+
+/** Saves logins as the host does, so that one takes over a file only from the same account. */
+export function loginSaver(folders: Folders): SaveLogin {
+  return async (records, { host }, occasion) => {
+    if (!host?.authDir) return undefined;
+    const engine = folders.engineFor(host.authDir);
+    await engine.loader.scan();
+    const files = await saveLogin(engine, occasion.provider, records, undefined);
+    return files.flatMap(({ name, lastSnapshot: snapshot }) =>
+      snapshot ? goRecords({ name, snapshot, isLogin: true }, occasion) : [],
+    );
+  };
+}
+
+/** Where the server writes the parameters of a login's redirect. */
+function callbackPath({ host, state = "" }: PollRequest, provider: string): string | undefined {
+  const name = `.oauth-${provider}-${state}.oauth`;
+  return host?.authDir && /^[\w.-]+$/.test(name) ? join(host.authDir, name) : undefined;
+}
+
+/** Polls with the redirect's parameters, if they have come. They are kept until the login has ended. */
+export async function pollWithCallback(
+  request: PollRequest,
+  provider: string,
+  poll: (request: PollRequest) => PollReply | Promise<PollReply>,
+): Promise<PollReply> {
+  const path = callbackPath(request, provider);
+  if (!path) return poll(request);
+  // The server does not write the file in one step. The next poll finds the whole of it.
+  const callback = await readFile(path, "utf8")
+    .then(JSON.parse)
+    .catch(() => undefined);
+  const extras = { ...Object(request.metadata?.[EXTRAS_KEY]), callback };
+  const reply = await poll({ ...request, metadata: { ...request.metadata, [EXTRAS_KEY]: extras } });
+  if (reply.status !== "pending") await rm(path, { force: true }).catch(() => {});
+  return reply;
+}

@@ -1,0 +1,106 @@
+import type { JsonObject } from "../core/json.js";
+import { eachLeaf, filterKeys } from "../core/json-values.js";
+import type { AuthData } from "../plugin/auth-types.js";
+import type { Memory } from "./document.js";
+import { isAccountKind, isTimeKind, kindOf } from "./keys.js";
+import { firstGeneration, inPlaceOf, type Lineage, nextGeneration } from "./lineage.js";
+import { digestOf, isPluginKey, refreshTokenOf, stringsIn } from "./tokens.js";
+
+// A grant is what a login earns and a refresh may use up. This module says what a credential's grant is, and
+// where in its lineage a file stands.
+
+/** A record, with what its plugin's `grant` method said. That is blank for none, and absent with no such method. */
+export interface ParsedAuth extends AuthData {
+  readonly grant?: string | undefined;
+}
+
+/** What earns a credential its tokens. */
+export interface Grant {
+  /** What the plugin declared, or else the refresh token. Without one, the storage as a whole stands for it. */
+  readonly value: string | undefined;
+  readonly storage: JsonObject;
+  readonly digest: string;
+  /** False if the plugin said that a refresh uses nothing up. The lineage then only puts old saves in order. */
+  readonly canBeSpent: boolean;
+}
+
+/** Whether a key may hold what earns tokens. Well-known access tokens and their times are only what is earned. */
+export function mayHoldGrant(key: string): boolean {
+  const kind = kindOf(key);
+  return isPluginKey(key) && kind !== "accessToken" && kind !== "idToken" && !isTimeKind(kind);
+}
+
+/** The text under the keys that pass `isWanted`, and the numbers that are ids. Other numbers are only settings. */
+function valuesIn(storage: JsonObject, isWanted: (key: string) => boolean): string[] {
+  const values = stringsIn(storage, isWanted);
+  eachLeaf(storage, (leaf, key) => {
+    if (typeof leaf === "number" && (/id$/i.test(key) || isAccountKind(kindOf(key))))
+      values.push(String(leaf));
+  });
+  return values.sort();
+}
+
+/** The values that stand for a grant which has no name. */
+const partsOf = (storage: JsonObject): string[] => valuesIn(filterKeys(storage, mayHoldGrant), mayHoldGrant);
+
+/** Whether a storage has text under a name that does not say what it is. A plain key or access token has none. */
+const hasUnnamedText = (storage: JsonObject): boolean =>
+  stringsIn(storage, (key) => isPluginKey(key) && (kindOf(key) ?? "token") === "token").length > 0;
+
+/** The one value that a record's refresh may use up, if it is known. */
+export const grantValueOf = ({ grant, storage }: ParsedAuth): string | undefined =>
+  (grant ?? refreshTokenOf(storage)) || undefined;
+
+/** The grant that the records of one file share. */
+export function grantOf(records: readonly ParsedAuth[]): Grant | undefined {
+  for (const record of records) {
+    const value = grantValueOf(record);
+    if (value) return { value, storage: record.storage, digest: digestOf(value), canBeSpent: true };
+  }
+  const [first] = records;
+  if (!first || !hasUnnamedText(first.storage)) return undefined;
+  const digest = digestOf(partsOf(first.storage).join("\0"));
+  return { value: undefined, storage: first.storage, digest, canBeSpent: first.grant === undefined };
+}
+
+/** Whether `other` has all of `grant`. A storage that stands for a grant may have gained keys. */
+export function isWithin(grant: Grant, other: Grant): boolean {
+  if (grant.value !== undefined) return grant.value === other.value;
+  const parts = new Set(partsOf(other.storage));
+  return partsOf(grant.storage).every((part) => parts.has(part));
+}
+
+/** A file's lineage after a refresh has turned the grant `before` into `after`. */
+export function lineageAfter(lineage: Lineage, before: Grant, after: Grant | undefined): Lineage {
+  if (after?.digest === before.digest) return lineage;
+  // Every file with one client secret earns a refresh token of its own, and so starts a lineage of its own.
+  const hasEarnedValue = before.value === undefined && after?.value !== undefined;
+  if (after && (hasEarnedValue || isWithin(before, after)))
+    return inPlaceOf(lineage, firstGeneration(after.digest));
+  return nextGeneration(lineage, after?.digest ?? "");
+}
+
+/** Stands among a file's earlier lineages for those that it cannot name. */
+const UNNAMED = "...";
+
+/** Whether a file can name every grant that it has had. */
+export const hasWholeHistory = ({ earlier = {} }: Lineage): boolean => !(UNNAMED in earlier);
+
+/** The digest that earlier releases made of a storage with no refresh token. */
+function releasedDigest(storage: JsonObject): string {
+  return digestOf(valuesIn(storage, (key) => isPluginKey(key) && !isTimeKind(kindOf(key))).join("\0"));
+}
+
+/**
+ * Where a file that holds `grant` stands. Without a record of that grant it is generation 0. Earlier releases
+ * listed grants instead, and each of those counts as a lineage: one that a refresh has spent is at generation 1.
+ */
+export function lineageOf(grant: Grant, { lineage, spent, enrolled, schedule }: Memory): Lineage {
+  if (lineage?.grant === grant.digest) return lineage;
+  const alias = refreshTokenOf(grant.storage) ? undefined : releasedDigest(grant.storage);
+  const earlier: Record<string, number> = {};
+  for (const digest of enrolled ?? []) earlier[digest] = 0;
+  for (const digest of spent ?? []) earlier[digest] = 1;
+  if (!spent && schedule?.refreshed_at) earlier[UNNAMED] = 0;
+  return { ...firstGeneration(grant.digest), earlier, alias };
+}
