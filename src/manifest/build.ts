@@ -136,5 +136,5 @@ export function sidecarEligibility<E extends RegistryEntry>(
  * ```
  */
 export function redactModel<M extends RegistryModel>(model: M): ManifestModel {
-  return checked("invalid-registry", "model", (at) => readModel(model, at, []));
+  return checked("invalid-registry", "model", (at) => readModel(model, at));
 }

@@ -23,6 +23,14 @@ export function upstreamModelId(provider: ManifestProvider, id: string): string 
   return prefix + id;
 }
 
+/**
+ * The caveats that apply to all of a provider's models, listed or not: those that no model claims as its
+ * own. In a manifest that does not say which model has a caveat, that is every one.
+ */
+export function sharedCaveats({ sidecar, models }: ManifestProvider): string[] {
+  return (sidecar.caveats ?? []).filter((name) => !models.some((model) => model.caveats?.includes(name)));
+}
+
 /** The first model with an id wins it, and any id wins over any alias. */
 function modelsByName({ models }: ManifestProvider): Map<string, ManifestModel> {
   const byName = new Map<string, ManifestModel>();

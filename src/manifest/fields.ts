@@ -95,7 +95,7 @@ export const ENTRY = /* @__PURE__ */ table<
   toolNameMaxLength: { caveat: true },
 });
 
-export const MODEL = /* @__PURE__ */ table<keyof RegistryModel>({
+export const MODEL = /* @__PURE__ */ table<keyof RegistryModel | "caveats">({
   id: { read: nonBlank, required: true },
   name: { read: text, required: true, fallback: (model) => model.id },
   contextLength: { read: count },
@@ -108,6 +108,8 @@ export const MODEL = /* @__PURE__ */ table<keyof RegistryModel>({
   unsupportedParams: { read: texts },
   targetFormat: { read: text },
   aliases: { read: texts },
+  timeoutMs: { read: count },
+  caveats: { computed: true, read: texts },
   strip: { caveat: true, isAbsent: isEmpty },
   interleavedField: { caveat: true, isAbsent: isEmpty },
   supportedThinkingEfforts: { caveat: true, isAbsent: isEmpty },

@@ -27,6 +27,10 @@ export interface ManifestModel {
   /** The API format for this model, where the registry gives one. */
   readonly targetFormat?: string;
   readonly aliases?: readonly string[];
+  /** When absent, the provider's applies. */
+  readonly timeoutMs?: number;
+  /** Those of the provider's `sidecar.caveats` that are this model's own. */
+  readonly caveats?: readonly string[];
 }
 
 /** A provider's URLs, with secrets removed. The chat URL is `baseUrl` + `chatPath` + `urlSuffix`. */
@@ -46,7 +50,10 @@ export interface SidecarEligibility {
   readonly eligible: boolean;
   /** Stable strings, in a fixed order. */
   readonly reasons: readonly string[];
-  /** Registry fields that shape requests on the host and that the manifest cannot carry. */
+  /**
+   * Registry fields, of the entry or of any of its models, that shape requests on the host and that the
+   * manifest cannot carry. One that no model lists in its own `caveats` applies to every model.
+   */
   readonly caveats?: readonly string[];
 }
 

@@ -3,11 +3,14 @@ import { copyFields, plainCopy } from "./copy.js";
 import { MODEL } from "./fields.js";
 import type { ManifestModel } from "./manifest-types.js";
 
-/** Copies a model's published fields, and names its unpublished ones in `withheld`. */
-export function readModel(input: unknown, at: Cursor, withheld: string[]): ManifestModel | undefined {
+/** Copies a model's published fields, and names its unpublished ones in `caveats`. */
+export function readModel(input: unknown, at: Cursor): ManifestModel | undefined {
   if (!isObject(input)) return mismatch(input, at, undefined, "an object");
   const source = input.constructor === Object ? input : plainCopy(input, MODEL);
-  return Object.freeze(copyFields(source, MODEL, at, withheld)) as unknown as ManifestModel;
+  const caveats: string[] = [];
+  const model = copyFields(source, MODEL, at, caveats);
+  if (caveats.length > 0) model.caveats = Object.freeze(caveats);
+  return Object.freeze(model) as unknown as ManifestModel;
 }
 
 /** Reads a provider's catalog. A repeated id keeps its first model. */
@@ -21,10 +24,11 @@ export function readModels(
   const indexInPath = at.path.push("models", 0) - 1;
   for (let index = 0; index < items.length; index++) {
     at.path[indexInPath] = index;
-    const model = readModel(items[index], at, withheld);
+    const model = readModel(items[index], at);
     const id = model?.id;
     if (!model || id === undefined) continue;
     const isNew = ids.add(id).size > models.length;
+    if (isNew && model.caveats) withheld.push(...model.caveats);
     if (isNew) models.push(model);
     else report(at, undefined, "duplicate-model", `repeats ${quote(id)}, and is dropped`, "warning");
   }

@@ -21,11 +21,12 @@ export interface RegistryModel {
   readonly unsupportedParams?: Maybe<readonly string[]>;
   /** The API format for this model, where it is not the provider's. */
   readonly targetFormat?: Maybe<string>;
-  /** Never copied; named in the provider's `caveats`. */
+  /** Replaces the provider's. */
+  readonly timeoutMs?: Maybe<number>;
+
+  /** Never copied; this field and those below are named in the model's `caveats`. */
   readonly strip?: unknown;
-  /** Never copied; named in the provider's `caveats`. */
   readonly interleavedField?: unknown;
-  /** Never copied; named in the provider's `caveats`. */
   readonly supportedThinkingEfforts?: unknown;
 }
 

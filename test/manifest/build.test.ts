@@ -21,6 +21,7 @@ const fullModel = {
   unsupportedParams: ["seed"],
   targetFormat: "claude",
   aliases: ["n"],
+  timeoutMs: 4,
 };
 
 describe("what is copied", () => {
@@ -89,6 +90,7 @@ describe("what is copied", () => {
     expect(
       published({ auth: { key: "k" }, endpoints: { a: 1 }, capabilities: ["x"], sidecar: {} }),
     ).toStrictEqual(published());
+    expect(redactModel({ id: "m", caveats: ["x"] })).toStrictEqual({ id: "m", name: "m" });
   });
 
   test("providers sort by code unit, not by locale", () => {
@@ -276,6 +278,21 @@ describe("tags and eligibility", () => {
       reasons: [],
       caveats: ["headers", "strip", "interleavedField"],
     });
+  });
+
+  test("a model lists its own caveats, and a dropped repeat of it adds none", () => {
+    const { models, sidecar } = published({
+      models: [
+        { id: "a", interleavedField: "r", strip: ["x"] },
+        { id: "b", strip: [] },
+        { id: "b", supportedThinkingEfforts: ["low"] },
+      ],
+    });
+    expect(models).toStrictEqual([
+      { id: "a", name: "a", caveats: ["strip", "interleavedField"] },
+      { id: "b", name: "b" },
+    ]);
+    expect(sidecar.caveats).toEqual(["strip", "interleavedField"]);
   });
 });
 

@@ -16,7 +16,9 @@ describe.skipIf(!hasShared)("OmniRoute's registry (needs ../shared)", () => {
     const ours = buildManifest(registry).providers.map((provider) => ({
       ...without(provider, "modelIdPrefix", "acceptedModelIdPrefixes", "unsupportedParams"),
       endpoints: without(provider.endpoints, "urlSuffix", "messagesUrl"),
-      models: provider.models.map((model) => without(model, "aliases", "maxInputTokens")),
+      models: provider.models.map((model) =>
+        without(model, "aliases", "maxInputTokens", "timeoutMs", "caveats"),
+      ),
       sidecar: {
         eligible: provider.sidecar.eligible,
         reasons: provider.sidecar.reasons.filter((reason) => !ADDED_REASONS.includes(reason)),
