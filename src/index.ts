@@ -2,6 +2,7 @@ export { type ErrorCode, type Issue, isPluginKitError, PluginKitError } from "./
 export type { JsonObject, JsonValue, Storable } from "./core/json.js";
 export { redactAuth } from "./credential/redact.js";
 export { buildManifest, capabilityTags, redactModel, sidecarEligibility } from "./manifest/build.js";
+export { chatUrl } from "./manifest/chat-url.js";
 export { checkRegistry } from "./manifest/check.js";
 export { indexManifest, type ManifestIndex, type Resolution } from "./manifest/lookup.js";
 export type {

@@ -1,4 +1,4 @@
-import { array, type Cursor, checked, type Key, mismatch, report } from "../core/checks.js";
+import { array, type Cursor, checked, type Key, mismatch, quote, report } from "../core/checks.js";
 import type {
   CapabilityTag,
   Manifest,
@@ -8,49 +8,65 @@ import type {
 } from "./manifest-types.js";
 import { readModel } from "./models.js";
 import { checkNames } from "./names.js";
-import { readOptions } from "./options.js";
-import { originFields } from "./origin.js";
+import { readOptions, type Settings } from "./options.js";
+import { markChecked, originFields } from "./origin.js";
 import { readProvider } from "./provider.js";
-import type { EntryOf, ManifestOptions, Registry, RegistryEntry, RegistryModel } from "./registry-types.js";
+import type {
+  EntryOf,
+  ExtraOf,
+  ManifestOptions,
+  ModelOf,
+  OwnField,
+  Registry,
+  RegistryEntry,
+  RegistryModel,
+} from "./registry-types.js";
 
 /** The registry's keys, in an order that does not depend on how it was written. */
-export function registryKeys(registry: unknown, at: Cursor): Key[] | undefined {
-  const isList = Array.isArray(registry);
+function registryKeys(registry: unknown, at: Cursor): Key[] | undefined {
+  if (Array.isArray(registry)) return array(registry, at) && [...registry.keys()];
   // A Map or a promise has no keys, and would pass for an empty registry.
-  if (!isList && !/Object|Module/.test(Object.prototype.toString.call(registry))) {
+  if (!/Object|Module/.test(Object.prototype.toString.call(registry))) {
     return mismatch(registry, at, undefined, "a plain object or an array");
   }
-  const keys = array(isList ? registry : Object.keys(registry as object), at) as string[] | undefined;
-  if (!keys) return undefined;
-  return isList ? [...keys.keys()] : keys.sort();
+  const keys = Object.keys(registry as object);
+  return array(keys, at) && keys.sort();
 }
 
-export function readRegistry(registry: unknown, options: unknown, at: Cursor): Manifest {
-  const settings = readOptions(options, at);
+/** Adds a provider's id to the issues from `first` on, for when their path has only its index. */
+export function nameProvider(id: string, { issues }: Cursor, first: number): void {
+  for (const issue of issues.splice(first)) {
+    issues.push({ ...issue, message: `${issue.message} (provider ${quote(id)})` });
+  }
+}
+
+/** Makes a registry's manifest, which is whole only if no error was reported. `read` copies one entry. */
+export function readRegistry(
+  registry: unknown,
+  settings: Settings,
+  at: Cursor,
+  read = readProvider,
+): Manifest {
   const providers: ManifestProvider[] = [];
   const keys: Key[] = [];
   for (const key of registryKeys(registry, at) ?? []) {
-    at.path.push(key);
+    const firstIssue = at.issues.length;
     try {
-      const provider = readProvider((registry as Record<Key, unknown>)[key], at, settings);
-      if (provider) {
-        providers.push(provider);
-        keys.push(key);
-      }
+      const inEntry = { path: [...at.path, key], issues: at.issues };
+      const provider = read((registry as Record<Key, unknown>)[key], inEntry, settings);
+      if (!provider) continue;
+      if (typeof key === "number" && provider.id) nameProvider(provider.id, at, firstIssue);
+      providers.push(provider);
+      keys.push(key);
     } catch {
       // What a getter throws may quote the environment, so it goes no further.
-      report(at, undefined, "unreadable", "threw when read");
-      at.path.length = 1;
+      report(at, key, "unreadable", "threw when read");
     }
-    at.path.pop();
   }
   checkNames(providers, keys, at);
   providers.sort((a, b) => (a.id < b.id ? -1 : 1));
-  return Object.freeze({
-    schemaVersion: 1,
-    ...originFields(settings.generatedFrom),
-    providers: Object.freeze(providers),
-  });
+  const origin = originFields(settings.generatedFrom);
+  return Object.freeze(markChecked({ schemaVersion: 1, ...origin, providers: Object.freeze(providers) }));
 }
 
 /**
@@ -75,11 +91,18 @@ export function readRegistry(registry: unknown, options: unknown, at: Cursor): M
  * });
  * ```
  */
-export function buildManifest<R extends Registry<R>>(
+export function buildManifest<
+  R extends Registry<R>,
+  Field extends OwnField<EntryOf<R>, RegistryEntry> = never,
+  ModelField extends OwnField<ModelOf<EntryOf<R>>, RegistryModel> = never,
+>(
   registry: R,
-  options?: ManifestOptions<EntryOf<R>>,
-): Manifest {
-  return checked("invalid-registry", "registry", (at) => readRegistry(registry, options, at));
+  options?: ManifestOptions<EntryOf<R>, Field, ModelField>,
+): Manifest<ExtraOf<EntryOf<R>, Field>, ExtraOf<ModelOf<EntryOf<R>>, ModelField>>;
+export function buildManifest(registry: unknown, options?: unknown): Manifest<unknown, unknown> {
+  return checked("invalid-registry", "registry", (at) =>
+    readRegistry(registry, readOptions(options, at), at),
+  );
 }
 
 const buildProvider = (entry: unknown, options: unknown): ManifestProvider =>

@@ -35,11 +35,10 @@ export const writtenUrl = (provider: ManifestProvider): string =>
  * @throws `invalid-argument` for anything but one of a manifest's providers.
  * @example
  * ```ts
- * import type { ManifestProvider } from "provider-plugin-kit";
- * import { chatUrl, type SidecarRoute } from "provider-plugin-kit/sidecar";
+ * import { chatUrl, type ManifestProvider } from "provider-plugin-kit";
  *
  * declare const provider: ManifestProvider;
- * const route: SidecarRoute = { name: "nimbus", url: chatUrl(provider) };
+ * const request = new Request(chatUrl(provider), { method: "POST" });
  * ```
  */
 export function chatUrl(provider: ManifestProvider): string {

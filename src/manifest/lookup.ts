@@ -8,32 +8,32 @@ import {
   namesOf,
   upstreamModelId,
 } from "./catalog.js";
-import type { Manifest, ManifestModel, ManifestProvider } from "./manifest-types.js";
+import type { AnyExtra, Manifest, ManifestModel, ManifestProvider } from "./manifest-types.js";
 
 /** Where a model name leads. */
-export type Resolution =
+export type Resolution<Extra = AnyExtra, ModelExtra = AnyExtra> =
   | {
       readonly status: "found";
-      readonly provider: ManifestProvider;
+      readonly provider: ManifestProvider<Extra, ModelExtra>;
       /** Absent when a prefix named the provider and its catalog does not list the model. */
-      readonly model?: ManifestModel;
+      readonly model?: ManifestModel<ModelExtra>;
       /** The id to send upstream: aliases resolved, and `modelIdPrefix` applied once. */
       readonly upstreamModel: string;
       /** What settled the provider: a `provider/` prefix, a single owner, or the `prefer` list. */
       readonly via: "prefix" | "catalog" | "preference";
     }
-  | { readonly status: "ambiguous"; readonly candidates: readonly ManifestProvider[] }
+  | { readonly status: "ambiguous"; readonly candidates: readonly ManifestProvider<Extra, ModelExtra>[] }
   | { readonly status: "unknown" };
 
 /** Look-ups whose cost does not depend on the manifest's size. */
-export interface ManifestIndex {
+export interface ManifestIndex<Extra = AnyExtra, ModelExtra = AnyExtra> {
   /** The provider with exactly this id or alias. */
-  provider(idOrAlias: string): ManifestProvider | undefined;
+  provider(idOrAlias: string): ManifestProvider<Extra, ModelExtra> | undefined;
   /**
    * Resolves `provider/model`, or a bare model id or alias. An exact match comes first, and then the only
    * match in any letter case. It never guesses between owners.
    */
-  resolve(model: string): Resolution;
+  resolve(model: string): Resolution<Extra, ModelExtra>;
 }
 
 type Via = "prefix" | "catalog" | "preference";
@@ -128,10 +128,11 @@ function finderOf(names: Names, ranks: Map<ManifestProvider, number>) {
  * if (result.status === "found") console.log(result.provider.id, result.upstreamModel);
  * ```
  */
-export function indexManifest(
-  manifest: Manifest,
+export function indexManifest<Extra = AnyExtra, ModelExtra = AnyExtra>(
+  manifest: Manifest<Extra, ModelExtra>,
   options?: { readonly prefer?: readonly string[] | undefined },
-): ManifestIndex {
+): ManifestIndex<Extra, ModelExtra>;
+export function indexManifest(manifest: Manifest, options?: unknown): ManifestIndex {
   const providers = providersOf(manifest);
   const exact = namesOf(providers);
   const ranks = ranksOf(options, exact);

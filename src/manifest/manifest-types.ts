@@ -10,8 +10,11 @@ export type CapabilityTag =
   | "usage-fetch"
   | "usage-supported";
 
+/** What `extra` holds where the host's types are not known, as in a parsed manifest. */
+export type AnyExtra = Readonly<Record<string, unknown>>;
+
 /** A published model. A count or flag that the registry does not give is absent, not zero or false. */
-export interface ManifestModel {
+export interface ManifestModel<Extra = AnyExtra> {
   readonly id: string;
   readonly name: string;
   /** In tokens. */
@@ -31,6 +34,8 @@ export interface ManifestModel {
   readonly timeoutMs?: number;
   /** Those of the provider's `sidecar.caveats` that are this model's own. */
   readonly caveats?: readonly string[];
+  /** The fields of `publicFields.model` that this model has. Absent if it has none. */
+  readonly extra?: Extra;
 }
 
 /** A provider's URLs, with secrets removed. The chat URL is `baseUrl` + `chatPath` + `urlSuffix`. */
@@ -58,7 +63,7 @@ export interface SidecarEligibility {
 }
 
 /** A published provider. Fields mean what they mean in the registry. */
-export interface ManifestProvider {
+export interface ManifestProvider<Extra = AnyExtra, ModelExtra = AnyExtra> {
   readonly id: string;
   readonly alias?: string;
   readonly format: string;
@@ -74,16 +79,18 @@ export interface ManifestProvider {
   readonly acceptedModelIdPrefixes?: readonly string[];
   /** Applies to every model with no list of its own, listed or not. */
   readonly unsupportedParams?: readonly string[];
-  readonly models: readonly ManifestModel[];
+  readonly models: readonly ManifestModel<ModelExtra>[];
   readonly sidecar: SidecarEligibility;
+  /** The fields of `publicFields.provider` that this provider has. Absent if it has none. */
+  readonly extra?: Extra;
 }
 
-/** A JSON-safe, deep-frozen description of a gateway's providers. */
-export interface Manifest {
+/** A JSON-safe, deep-frozen description of a gateway's providers. The parameters type their `extra`. */
+export interface Manifest<Extra = AnyExtra, ModelExtra = AnyExtra> {
   readonly schemaVersion: 1;
   readonly generatedFrom: string;
   /** `provider-plugin-kit`, present only when `generatedFrom` is the label that OmniRoute's builder uses. */
   readonly generator?: string;
   /** Sorted by id, in code unit order, when built here. */
-  readonly providers: readonly ManifestProvider[];
+  readonly providers: readonly ManifestProvider<Extra, ModelExtra>[];
 }

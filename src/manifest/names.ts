@@ -22,7 +22,7 @@ export function checkNames(providers: readonly ManifestProvider[], keys: readonl
   providers.forEach(({ id }, index) => {
     if (id) claim(id, "id", id, index);
   });
-  providers.forEach(({ id = "", alias }, index) => {
+  providers.forEach(({ id, alias }, index) => {
     if (alias && alias !== id) claim(alias, "alias", id, index);
   });
 }

@@ -1,4 +1,7 @@
-import { type Cursor, callable, list, object, optional, text, texts } from "../core/checks.js";
+import { type Cursor, callable, list, object, optional, quote, report, text, texts } from "../core/checks.js";
+import { findKeyShapes } from "../redaction/find-keys.js";
+import { withoutKeys } from "./clean.js";
+import { ENTRY, MODEL, type Table } from "./fields.js";
 
 /** `ManifestOptions`, checked and ready for look-ups. */
 export interface Settings {
@@ -7,29 +10,60 @@ export interface Settings {
   readonly freeTier: ReadonlySet<string>;
   readonly executors: ReadonlySet<string>;
   readonly rules: readonly ((entry: unknown) => unknown)[];
+  /** The two lists of `publicFields`. */
+  readonly providerFields: readonly string[];
+  readonly modelFields: readonly string[];
   readonly publicQueryParams: ReadonlySet<string>;
   readonly generatedFrom: string;
 }
 
 const PUBLIC_QUERY_PARAMS = ["alt", "api-version", "beta", "filter", "version"];
 
+/** One object of options, and its place. */
+interface Group {
+  readonly values: Record<string, unknown>;
+  readonly at: Cursor;
+}
+
+function groupIn(parent: Group, key: string): Group {
+  const at = { path: [...parent.at.path, key], issues: parent.at.issues };
+  return { values: optional(object, parent.values[key], at) ?? {}, at };
+}
+
+function setIn({ values, at }: Group, key: string, builtIn: string[] = []): Set<string> {
+  return new Set(builtIn.concat(optional(texts, values[key], at, key) ?? []));
+}
+
+/** Reads one list of `publicFields`. Only fields that the table does not know can be the host's own. */
+function ownFieldsIn(group: Group, key: string, { byName }: Table): string[] {
+  const names = [...setIn(group, key)];
+  for (const name of names) {
+    if (byName[name]?.read) report(group.at, key, "known-field", `${quote(name)} is published already`);
+    else if (byName[name]) report(group.at, key, "private-field", `${quote(name)} is never published`);
+  }
+  return names.filter((name) => !byName[name]);
+}
+
 export function readOptions(input: unknown, { issues }: Cursor): Settings {
-  const at = { path: ["options"], issues };
-  const inUsage = { path: ["options", "usage"], issues };
-  const inSidecar = { path: ["options", "sidecar"], issues };
-  const options = optional(object, input, at) ?? {};
-  const usage = optional(object, options.usage, inUsage) ?? {};
-  const sidecar = optional(object, options.sidecar, inSidecar) ?? {};
-  const names = (from: typeof options, where: Cursor, key: string, builtIn: string[] = []) =>
-    new Set(builtIn.concat(optional(texts, from[key], where, key) ?? []));
+  const options = groupIn({ values: { options: input }, at: { path: [], issues } }, "options");
+  const usage = groupIn(options, "usage");
+  const sidecar = groupIn(options, "sidecar");
+  const publicFields = groupIn(options, "publicFields");
+  for (const key in publicFields.values) {
+    if (key === "provider" || key === "model") continue;
+    report(publicFields.at, key, "unknown-field", 'is not "provider" or "model"');
+  }
+  const source = optional(text, options.values.generatedFrom, options.at, "generatedFrom") ?? "registry";
 
   return {
-    fetchers: names(usage, inUsage, "fetchers"),
-    supported: names(usage, inUsage, "supported"),
-    freeTier: names(options, at, "freeTier"),
-    executors: names(sidecar, inSidecar, "executors", ["default"]),
-    rules: list(callable, sidecar.rules ?? [], inSidecar, "rules") ?? [],
-    publicQueryParams: names(options, at, "publicQueryParams", PUBLIC_QUERY_PARAMS),
-    generatedFrom: optional(text, options.generatedFrom, at, "generatedFrom") ?? "registry",
+    fetchers: setIn(usage, "fetchers"),
+    supported: setIn(usage, "supported"),
+    freeTier: setIn(options, "freeTier"),
+    executors: setIn(sidecar, "executors", ["default"]),
+    rules: list(callable, sidecar.values.rules ?? [], sidecar.at, "rules") ?? [],
+    providerFields: ownFieldsIn(publicFields, "provider", ENTRY),
+    modelFields: ownFieldsIn(publicFields, "model", MODEL),
+    publicQueryParams: setIn(options, "publicQueryParams", PUBLIC_QUERY_PARAMS),
+    generatedFrom: withoutKeys(source, findKeyShapes, options.at, "generatedFrom"),
   };
 }

@@ -1,10 +1,76 @@
-import { type Cursor, checked, isObject, mismatch, report } from "../core/checks.js";
+import {
+  anyText,
+  type Cursor,
+  checked,
+  flag,
+  isObject,
+  list,
+  mismatch,
+  object,
+  type Reader,
+  report,
+  text,
+  texts,
+} from "../core/checks.js";
 import { deepFreeze, MAX_DEPTH, parseJson } from "../core/json.js";
+import { ENTRY, type Field, MODEL, type Table } from "./fields.js";
 import type { Manifest } from "./manifest-types.js";
 import { checkNames } from "./names.js";
-import { readShape } from "./shape.js";
+import { markChecked } from "./origin.js";
 
 const MAX_MANIFEST_LENGTH = 67_108_864;
+
+/** How each known field of a published object is checked, by its published name. */
+type Checks = Record<string, Pick<Field, "read" | "required">>;
+
+/** Checks an object's known fields where it stands, and lets the others through. */
+function objectOf(checks: Checks): Reader<unknown> {
+  const readers = new Map(Object.entries(checks).map(([name, { read }]) => [name, read]));
+  const required = Object.keys(checks).filter((name) => checks[name]?.required);
+  return (value, at, key) => {
+    if (!isObject(value)) return mismatch(value, at, key, "an object");
+    if (key !== undefined) at.path.push(key);
+    for (const name in value) readers.get(name)?.(value[name], at, name);
+    for (const name of required) if (value[name] === undefined) readers.get(name)?.(undefined, at, name);
+    if (key !== undefined) at.path.pop();
+    return value;
+  };
+}
+
+const listOf =
+  (read: Reader<unknown>): Reader<unknown> =>
+  (value, at, key) =>
+    list(read, value, at, key);
+
+const required = (read: Reader<unknown>) => ({ read, required: true });
+
+/** The table's fields that are published in one object. */
+function checksOf({ byName }: Table, under?: Field["under"]): Checks {
+  const published = Object.values(byName).filter((field) => field.read && field.under === under);
+  return Object.fromEntries(published.map((field) => [field.as, field]));
+}
+
+function manifestReader(): Reader<Manifest> {
+  const model = objectOf({ ...checksOf(MODEL), caveats: { read: texts }, extra: { read: object } });
+  const provider = objectOf({
+    ...checksOf(ENTRY),
+    auth: required(objectOf(checksOf(ENTRY, "auth"))),
+    endpoints: required(objectOf(checksOf(ENTRY, "endpoints"))),
+    capabilities: required(texts),
+    models: required(listOf(model)),
+    sidecar: required(
+      objectOf({ eligible: required(flag), reasons: required(listOf(anyText)), caveats: { read: texts } }),
+    ),
+    extra: { read: object },
+  });
+  return objectOf({
+    generatedFrom: required(text),
+    providers: required(listOf(provider)),
+  }) as Reader<Manifest>;
+}
+
+/** Checks the type of every field that this version knows. */
+const readShape = /* @__PURE__ */ manifestReader();
 
 function checkInvariants({ providers }: Manifest, { issues }: Cursor): void {
   checkNames(providers, [...providers.keys()], { path: ["providers"], issues });
@@ -67,8 +133,7 @@ export function parseManifest(input: unknown): Manifest {
     const manifest = readShape(value, at);
     if (!manifest || at.issues.length > 0) return undefined;
     checkInvariants(manifest, at);
-    return deepFreeze(manifest)
-      ? manifest
-      : report(at, undefined, "too-deep", `nests deeper than ${MAX_DEPTH} levels`);
+    if (deepFreeze(markChecked(manifest))) return manifest;
+    return report(at, undefined, "too-deep", `nests deeper than ${MAX_DEPTH} levels`);
   });
 }

@@ -1,7 +1,9 @@
+import type { AnyExtra } from "./manifest-types.js";
+
 /** An optional registry field: `null` and `undefined` both mean absent. */
 type Maybe<T> = T | null | undefined;
 
-/** A model in the host's registry. Other fields are allowed, and never copied. */
+/** A model in the host's registry. Other fields are allowed, and copied only if `publicFields` names them. */
 export interface RegistryModel {
   /** The id that the upstream knows, before any `modelIdPrefix`. */
   readonly id: string;
@@ -30,7 +32,7 @@ export interface RegistryModel {
   readonly supportedThinkingEfforts?: unknown;
 }
 
-/** A provider in the host's registry. Other fields are allowed, and never copied. */
+/** A provider in the host's registry. Other fields are allowed, and copied only if `publicFields` names them. */
 export interface RegistryEntry {
   /** Unique among all providers' ids and aliases. */
   readonly id: string;
@@ -94,8 +96,26 @@ export type Registry<R = Record<string, RegistryEntry>> =
 /** The host's own entry type in the registry type `R`. */
 export type EntryOf<R> = R extends readonly (infer E)[] ? E : R[keyof R];
 
+/** The type of a field, in those members of the union `T` that have it. */
+type ValueOf<T, Name> = T extends unknown ? NonNullable<T[Name & keyof T]> : never;
+
+/** The host's own model type in its entry type `E`. */
+export type ModelOf<E> = ValueOf<ValueOf<E, "models">, number>;
+
+/** The names of the fields that the host has added to `Known`, in any member of the union `T`. */
+export type OwnField<T, Known> = T extends unknown ? Exclude<keyof T & string, keyof Known> : never;
+
+/** What `extra` holds when these fields of `T` are public. */
+export type ExtraOf<T, Field extends string> = [Field] extends [never]
+  ? AnyExtra
+  : { readonly [Name in Field]?: ValueOf<T, Name> };
+
 /** What the host knows beside its registry. Names that match no provider are ignored. */
-export interface ManifestOptions<E = RegistryEntry> {
+export interface ManifestOptions<
+  E = RegistryEntry,
+  Field extends string = OwnField<E, RegistryEntry>,
+  ModelField extends string = OwnField<ModelOf<E>, RegistryModel>,
+> {
   readonly usage?: {
     /** Ids or aliases that get `usage-fetch`. */
     readonly fetchers?: readonly string[];
@@ -107,11 +127,16 @@ export interface ManifestOptions<E = RegistryEntry> {
   readonly sidecar?: {
     /** Executors that the sidecar implements, besides `default`. */
     readonly executors?: readonly string[];
-    /** Each may return a reason to keep a provider off the sidecar. The reason is published as written. */
+    /** Each may return a reason to keep a provider off the sidecar. The reason is published. */
     readonly rules?: readonly ((entry: E) => string | undefined)[];
+  };
+  /** The host's own fields to publish under `extra`. Their values must be JSON, and hold no secret. */
+  readonly publicFields?: {
+    readonly provider?: readonly Field[];
+    readonly model?: readonly ModelField[];
   };
   /** Query parameters to publish, besides `alt`, `api-version`, `beta`, `filter` and `version`. */
   readonly publicQueryParams?: readonly string[];
-  /** Published as written. Defaults to `registry`. */
+  /** A label for the source. Defaults to `registry`. */
   readonly generatedFrom?: string;
 }

@@ -1,5 +1,5 @@
-import type { UrlFindings } from "./endpoints.js";
-import { ENTRY, type Field, MODEL } from "./fields.js";
+import type { Findings } from "./clean.js";
+import { ENTRY, MODEL } from "./fields.js";
 import type { CapabilityTag, ManifestProvider, SidecarEligibility } from "./manifest-types.js";
 import type { Settings } from "./options.js";
 
@@ -8,56 +8,52 @@ export interface Facts {
   readonly provider: Omit<ManifestProvider, "capabilities" | "sidecar">;
   /** The names of the unpublished fields that the entry or its models use. */
   readonly withheld: readonly string[];
-  readonly urls: UrlFindings;
-  /** The published fields from which one of the entry's keys was removed. */
-  readonly hidden: readonly Field[];
+  readonly found: Findings;
   readonly settings: Settings;
 }
 
 const usesApiKey = (authType: string) => authType === "apikey" || authType === "optional";
 
-/** Keeps the rows that apply. Each row is its text where it applies, and `false` elsewhere. */
-const applying = <Text extends string>(rows: readonly (Text | false)[]) => rows.filter(Boolean) as Text[];
-
 /** The rows are in code unit order, which is the order of the published tags. */
 export function tagsOf({ provider, withheld, settings }: Facts, eligible: boolean): readonly CapabilityTag[] {
-  const { id, alias = id, executor, auth, endpoints } = provider;
-  const tags = applying<CapabilityTag>([
-    usesApiKey(auth.type) && "apikey",
-    executor !== "default" && "custom-executor",
-    (settings.freeTier.has(id) || settings.freeTier.has(alias)) && "free-tier",
-    (auth.type === "oauth" || withheld.includes("oauth")) && "oauth",
-    provider.passthroughModels && "passthrough-models",
-    endpoints.responsesBaseUrl !== undefined && "responses",
-    eligible && "sidecar-candidate",
-    (settings.fetchers.has(id) || settings.fetchers.has(alias)) && "usage-fetch",
-    settings.supported.has(id) && "usage-supported",
-  ]);
+  const { id, alias = id, auth } = provider;
+  const tags: CapabilityTag[] = [];
+  if (usesApiKey(auth.type)) tags.push("apikey");
+  if (provider.executor !== "default") tags.push("custom-executor");
+  if (settings.freeTier.has(id) || settings.freeTier.has(alias)) tags.push("free-tier");
+  if (auth.type === "oauth" || withheld.includes("oauth")) tags.push("oauth");
+  if (provider.passthroughModels) tags.push("passthrough-models");
+  if (provider.endpoints.responsesBaseUrl) tags.push("responses");
+  if (eligible) tags.push("sidecar-candidate");
+  if (settings.fetchers.has(id) || settings.fetchers.has(alias)) tags.push("usage-fetch");
+  if (settings.supported.has(id)) tags.push("usage-supported");
   return Object.freeze(tags);
 }
 
 /** The rows are in published order. Readers match these strings, so they never change. */
-function reasonsOf({ provider, withheld, urls, hidden, settings }: Facts): string[] {
+function reasonsOf({ provider, withheld, found, settings }: Facts): string[] {
   const { executor, auth, endpoints } = provider;
-  return applying([
-    !settings.executors.has(executor) && `custom executor: ${executor}`,
-    !usesApiKey(auth.type) && auth.type !== "none" && `auth type requires TS handling: ${auth.type}`,
-    !(endpoints.baseUrl || endpoints.baseUrls || endpoints.responsesBaseUrl) && "no static upstream endpoint",
-    withheld.includes("urlBuilder") && "dynamic URL builder",
-    withheld.includes("oauth") && "oauth metadata",
-    withheld.includes("poolConfig") && "session pool config",
-    auth.header?.trim().toLowerCase() === "cookie" && "session cookie auth",
-    urls.templated && "templated endpoint",
-    urls.nonHttp && "non-HTTP endpoint",
-    (urls.redacted || hidden.some((field) => field.url && field.url !== "unused")) && "redacted endpoint",
-    hidden.some((field) => !field.url) && "redacted field",
-  ]);
+  const hasEndpoint = endpoints.baseUrl || endpoints.baseUrls || endpoints.responsesBaseUrl;
+  const reasons: string[] = [];
+  if (!settings.executors.has(executor)) reasons.push(`custom executor: ${executor}`);
+  if (!usesApiKey(auth.type) && auth.type !== "none")
+    reasons.push(`auth type requires TS handling: ${auth.type}`);
+  if (!hasEndpoint) reasons.push("no static upstream endpoint");
+  if (withheld.includes("urlBuilder")) reasons.push("dynamic URL builder");
+  if (withheld.includes("oauth")) reasons.push("oauth metadata");
+  if (withheld.includes("poolConfig")) reasons.push("session pool config");
+  if (auth.header.trim().toLowerCase() === "cookie") reasons.push("session cookie auth");
+  if (found.template) reasons.push("templated endpoint");
+  if (found.nonHttpUrl) reasons.push("non-HTTP endpoint");
+  if (found.redactedUrl) reasons.push("redacted endpoint");
+  if (found.redactedField) reasons.push("redacted field");
+  return reasons;
 }
 
 const CAVEATS = /* @__PURE__ */ caveatNames();
 
 function caveatNames(): string[] {
-  return [...ENTRY.fields, ...MODEL.fields].filter((field) => field.caveat).map((field) => field.name);
+  return [...ENTRY.optional, ...MODEL.optional].filter((field) => field.caveat).map((field) => field.name);
 }
 
 /** Most providers get this verdict, so they share it. */
@@ -73,7 +69,6 @@ export function eligibilityOf(facts: Facts, fromHost: readonly string[]): Sideca
   if (eligible && facts.withheld.length === 0) return PLAINLY_ELIGIBLE;
   Object.freeze(reasons);
   const caveats = CAVEATS.filter((name) => facts.withheld.includes(name));
-  return Object.freeze(
-    caveats.length > 0 ? { eligible, reasons, caveats: Object.freeze(caveats) } : { eligible, reasons },
-  );
+  if (caveats.length === 0) return Object.freeze({ eligible, reasons });
+  return Object.freeze({ eligible, reasons, caveats: Object.freeze(caveats) });
 }

@@ -1,4 +1,5 @@
-import { isSecretName } from "./secrets.js";
+import { isAccountName } from "./secrets.js";
+import { decodeDelimiters } from "./url.js";
 
 /** Shorter text turns up in a manifest by chance. */
 export const MIN_KEY_LENGTH = 6;
@@ -6,64 +7,106 @@ export const MIN_KEY_LENGTH = 6;
 /** This is well past `poolConfig.sessions[0].cookies.id`. */
 const MAX_FIELD_DEPTH = 8;
 
-/** A plain word, a small number or one repeated character, such as `anonymous` or `0000000000`. */
-const STAND_IN = /^(?:[A-Za-z][a-z]{0,11}|\d{1,7}|(.)\1*)$/;
-/** A URL, a path or a host name, such as the value of `cookieDomain`. */
+/**
+ * A name's last word says what it holds: `apiKey` holds a key, and `apiKeyHeader` a setting. A bare `key`
+ * may be a sort key, and `tokens` are usually counted.
+ */
+const NAME_OF_A_KEY =
+  /(?:(?:-|api.?|access.?|secret.?|private.?)key|secret|pass(?:word|phrase)|credential|cookie|session)s?$|(?:token|authorization|-auth)$/i;
+const SECRET_WORD =
+  /(?:key|secret|token|pass(?:wd|word|phrase)|credential|cookie|session(?:id)?|authorization|signature|^(?:auth|bearer|jwt|pass|pat|pwd|sig))s?$/i;
+
+/** A small number or a price, or a placeholder such as `<your key>` or `${KEY}`. */
+const NO_CREDENTIAL = /^(?:\$?\d{0,7}(?:\.\d+)?(?:e-\d+)?|[<[{$].*[>\]}])$/;
+/** A plain word or one repeated character, such as `anonymous` or `0000000000`. */
+const STAND_IN = /^(?:[A-Za-z][a-z]{0,11}|(.)\1*)$/;
+/** These stand before a key in a header's value, and are rightly repeated in `authPrefix` or `authHeader`. */
+const SCHEME = /^(?:bearer|(?:x-)?api-?key)$/i;
+/** A URL, a path or a host name. */
 const LOCATION = /^(?:https?:\/\/|\/[a-z/_-]*$|[a-z\d.-]*\.[a-z]+$)/;
 /** A parameter's name and value, or the password before a host. */
 const URL_SECRET = /[?&#;/]([\w.-]+)=([^?&#;]+)|\/\/[^/:@]*:([^/@]+)@/g;
-const WORD_BREAK = /[\s;,=]+/;
 
-/** Whether a credential is really private, and not a stand-in or a place that public text may repeat. */
-const isKey = (word: string): boolean =>
-  word.length >= MIN_KEY_LENGTH && !STAND_IN.test(word) && !LOCATION.test(word);
+/** Whether text is a credential by its name alone, however plain it looks. */
+export const isNamedKey = (name: string, text: string): boolean =>
+  NAME_OF_A_KEY.test(name) && !NO_CREDENTIAL.test(text);
 
-/** Whether text holds a long run of both letters and digits, as generated keys do. */
-const looksRandom = (text: string): boolean =>
-  text.match(/[A-Za-z\d]{16,}/g)?.some((run) => /\d/.test(run) && /\D/.test(run)) ?? false;
+/** Whether any word of a name ends in a secret's, as in `clientSecretDefault` but not in `tokenizer`. */
+const mentionsSecret = (name: string): boolean =>
+  name.split(/[\W_\d]|(?<=[a-z])(?=[A-Z])/).some((word) => SECRET_WORD.test(word));
 
-/** Splitting a value finds the key in `Bearer <key>`, and each key in a list of cookies. */
-export const wordsOf = (value: string): string[] =>
-  WORD_BREAK.test(value) ? value.split(WORD_BREAK) : [value];
+/** Whether public text would not repeat a word by chance. */
+const isDistinctive = (word: string): boolean =>
+  word.length >= MIN_KEY_LENGTH &&
+  ![NO_CREDENTIAL, STAND_IN, SCHEME, LOCATION].some((ordinary) => ordinary.test(word));
 
-/** A URL's password, and its parameters that have a secret's name and are not in `keep`. */
-export function keysInUrl(url: string, keep: ReadonlySet<string>): string[] {
+/** Whether text holds a long unbroken run with a digit in it, as generated keys do and settings do not. */
+function looksGenerated(text: string): boolean {
+  const runs = text.length >= 16 ? text.match(/[A-Za-z\d]{12,}/g) : null;
+  return runs?.some((run) => /\d/.test(run)) ?? false;
+}
+
+/** A local server's key is often just the provider's name, and then no secret. */
+export const isPartOfName = (key: string, { id, alias }: Record<string, unknown>): boolean =>
+  [id, alias].some((name) => typeof name === "string" && name.includes(key));
+
+/** The passwords in one or more URLs, and their parameters that have a secret's name and are not in `keep`. */
+export function keysInUrls(urls: unknown, keep: ReadonlySet<string>): string[] {
+  if (Array.isArray(urls)) return urls.flatMap((url) => keysInUrls(url, keep));
   const keys: string[] = [];
-  if (!url.includes("=") && !url.includes("@")) return keys;
-  for (const [, name = "", value = "", password] of url.matchAll(URL_SECRET)) {
+  if (typeof urls !== "string") return keys;
+  if (!urls.includes("=") && !urls.includes("@") && !urls.includes("%")) return keys;
+  for (const [, name = "", value = "", password] of decodeDelimiters(urls).matchAll(URL_SECRET)) {
     if (password !== undefined) keys.push(password);
-    else if (isSecretName(name) && !keep.has(name)) keys.push(value);
+    else if (!keep.has(name) && (name === "code" || mentionsSecret(name))) keys.push(value);
   }
-  return keys.filter(isKey);
+  return keys.filter(isDistinctive);
 }
 
 /**
- * The keys in a private field: whatever has a secret's name, or looks like a generated key. Judging a
- * word is the slow part, so only the words that pass `isWanted` are judged.
+ * Adds the keys in one field of a registry to `keys`. A word is a key if its own name says so. One that only
+ * looks generated may be an id, so it must also lie in a field that `isPrivate`, or under a name that mentions
+ * a secret.
  */
-export function keysInField(name: string, value: unknown, isWanted: (word: string) => boolean): string[] {
-  const keys: string[] = [];
-  const names = [name];
+export function addKeysInField(
+  keys: string[],
+  source: Record<string, unknown>,
+  field: string,
+  isPrivate: boolean,
+): void {
+  const path = [field];
   const seen = new Set<object>();
-  function walk(item: unknown): void {
-    if (typeof item === "string") {
-      for (const word of wordsOf(item)) {
-        if (word.length < MIN_KEY_LENGTH || !isWanted(word) || !isKey(word)) continue;
-        if (names.some(isSecretName) || looksRandom(word)) keys.push(word);
-      }
-      return;
+
+  function judge(text: string, name: string): void {
+    const isNamed = NAME_OF_A_KEY.test(name);
+    if (!isNamed) {
+      if (!looksGenerated(text) || isAccountName(name)) return;
+      if (!isPrivate && !path.some(mentionsSecret)) return;
     }
-    if (typeof item !== "object" || item === null || ArrayBuffer.isView(item)) return;
-    if (seen.has(item) || names.length > MAX_FIELD_DEPTH) return;
-    seen.add(item);
-    // Headers and Map keep their entries out of sight of `for...in`.
-    const fields = "get" in item && Symbol.iterator in item ? Object.fromEntries(item as Headers) : item;
-    for (const inner in fields) {
-      names.push(inner);
-      walk((fields as Record<string, unknown>)[inner]);
-      names.pop();
+    // Splitting finds the key in `Bearer <key>`, and each key in a list of cookies.
+    for (const word of text.split(/[\s;,=]+/)) {
+      if ((isNamed || looksGenerated(word)) && isDistinctive(word)) keys.push(word);
     }
   }
-  walk(value);
-  return keys;
+
+  /** `name` is the nearest key that is not a list's index. */
+  function walk(value: unknown, name: string): void {
+    if (typeof value === "string") judge(value, name);
+    if (typeof value !== "object" || value === null || ArrayBuffer.isView(value)) return;
+    if (seen.has(value) || path.length > MAX_FIELD_DEPTH) return;
+    seen.add(value);
+    // Headers and Map keep their entries out of sight of `for...in`.
+    const inner = "get" in value && Symbol.iterator in value ? Object.fromEntries(value as Headers) : value;
+    for (const key in inner) {
+      path.push(key);
+      walk(inner[key as never], Array.isArray(inner) ? name : key);
+      path.pop();
+    }
+  }
+
+  try {
+    walk(source[field], field);
+  } catch {
+    // The host may have written a getter to throw until an environment variable is set.
+  }
 }

@@ -4,15 +4,39 @@ const HOST_AND_PORT = /^(?:\[[^\]]*\]|[^:]*)(?::\d+)?$/;
 const FIRST_PARAMETER = /\?|^&|&(?=[^&=/]*=)|;(?=[^&;=/?]*=)/;
 // Some servers split on ";", and a suffix joined to a URL that has a query leaves a second "?".
 const PARAMETER_BREAK = /([&?]|;(?=[^&;?=]*=))/;
+// A relay's path may hold a second URL, encoded once or more.
+const ENCODED_QUERY = /%(?:25)*3F[^?&#]*/gi;
+const ENCODED_AUTHORITY = /(%(?:25)*2F)\1((?:(?!\1)[^/?#])*)/gi;
+
+/** Text with the percent-encoded characters that divide a URL, `#&/:;=?@`, written plainly. */
+export const decodeDelimiters = (url: string): string =>
+  url.replace(/%(?:25)*(2[36F]|3[ABDF]|40)/gi, (_, hex) => String.fromCharCode(Number.parseInt(hex, 16)));
 
 /**
  * Removes user-info, the fragment and every parameter not in `keep`. It works on the text, so
  * it also covers paths, suffixes and templates, and returns a URL with nothing to lose as written.
  */
 export function redactUrl(url: string, keep: ReadonlySet<string>): string {
-  if (!/[@?#&;]/.test(url)) return url;
+  if (!/[@?#&;%]/.test(url)) return url;
   const withoutUser = url.includes("@") ? dropUserInfo(url) : url;
   const [located = ""] = withoutUser.split("#", 1);
+  const redacted = dropParameters(located, keep);
+  return redacted.includes("%") ? redactEncoded(redacted, keep) : redacted;
+}
+
+function redactEncoded(url: string, keep: ReadonlySet<string>): string {
+  return url
+    .replace(
+      ENCODED_AUTHORITY,
+      (_, slash, authority) => slash + slash + authority.split(/%(?:25)*40|@/).at(-1),
+    )
+    .replace(ENCODED_QUERY, (encoded) => {
+      const query = decodeDelimiters(encoded);
+      return dropParameters(query, keep) === query ? encoded : "";
+    });
+}
+
+function dropParameters(located: string, keep: ReadonlySet<string>): string {
   const start = located.search(FIRST_PARAMETER);
   if (start < 0) return located;
 

@@ -23,14 +23,14 @@ const mostly = <T>(usual: T, ...others: T[]) =>
     { weight: 1, arbitrary: fc.constantFrom(...others) },
   );
 
+const BEFORE_A_SECRET = ["?key=", "?beta=true&sig=", "?", "#", ";key=", "/v1%3Fkey%3D", "/sk-proj-"];
+
 /** A URL or a piece of one, now and then with a secret in each place that must be removed. */
 const url = (...starts: [string, ...string[]]) =>
-  fc
-    .tuple(mostly(...starts), secret(), mostly("", "@", "?key=", "?beta=true&sig=", "?", "#", ";key="))
-    .map(([start, value, place]) => {
-      if (place === "@") return start.replace("://", `://user:${value}@`);
-      return place === "" ? start : start + place + value;
-    });
+  fc.tuple(mostly(...starts), secret(), mostly("", "@", ...BEFORE_A_SECRET)).map(([start, value, place]) => {
+    if (place === "@") return start.replace("://", `://user:${value}@`);
+    return place === "" ? start : start + place + value;
+  });
 
 const endpoint = () =>
   url(
@@ -64,6 +64,7 @@ const model = () =>
       timeoutMs: count(),
       strip: mostly<unknown>(undefined, ["image"]),
       interleavedField: mostly<unknown>(undefined, "reasoning_content"),
+      price: orNull(fc.record({ input: fc.nat(), output: fc.nat() })),
       internalNote: secret(),
     },
     { requiredKeys: ["id"] },
@@ -77,7 +78,7 @@ export interface RegistryArbitraryOptions<Extra> {
 
 /**
  * Valid registry entries, eligible and not, with awkward names and with secrets in excluded fields,
- * unknown fields and URLs. Every secret starts with `SECRET-`.
+ * unknown fields and URLs. Every secret starts with `SECRET-`. A model's `price` can be made public.
  *
  * @example
  * ```ts

@@ -2,111 +2,131 @@ import { type Cursor, isObject, type Key, newCursor, report } from "../core/chec
 import { type Issue, isPluginKitError } from "../core/error.js";
 import { MAX_DEPTH, parseJson } from "../core/json.js";
 import { readRegistry } from "../manifest/build.js";
-import type { Manifest } from "../manifest/manifest-types.js";
-import { readOptions } from "../manifest/options.js";
+import type { Manifest, ManifestProvider } from "../manifest/manifest-types.js";
+import { readOptions, type Settings } from "../manifest/options.js";
 import { parseManifest } from "../manifest/parse.js";
 import type { ManifestOptions } from "../manifest/registry-types.js";
-import { redactUrl } from "../redaction/url.js";
-import { finder, keysOfRegistry, privateTextTest } from "./private-text.js";
+import { differences } from "./manifest-differences.js";
+import { publicPartOf, RegistrySecrets } from "./private-text.js";
 
-const LEAK = "holds text from a private part of the registry";
+const LEAK = "holds a key, or text from a private part of the registry";
+
+/** The fields whose words are the builder's or the host's own, and may match private text by chance. */
+const WORDED_FIELDS: readonly Key[] = ["generatedFrom", "generator", "capabilities", "sidecar", "caveats"];
 
 const isJsonObject = (value: unknown): value is Record<string, unknown> =>
   isObject(value) && !value.toJSON && !(Symbol.iterator in value);
 
-/** Reports each value that JSON would change, and each key or string for which `isLeak` is true. */
-function walk(value: unknown, at: Cursor, isLeak: (text: string) => boolean): void {
+function isLeak(text: string, secrets: RegistrySecrets, { path }: Cursor): boolean {
+  if (secrets.holdsKey(text)) return true;
+  return !path.some((key) => WORDED_FIELDS.includes(key)) && secrets.holdsPrivateText(text);
+}
+
+/** Reports each value that JSON would change, and each secret. */
+function walk(value: unknown, secrets: RegistrySecrets, at: Cursor): void {
   if (typeof value === "string") {
-    if (isLeak(value)) report(at, undefined, "leak", LEAK);
+    if (isLeak(value, secrets, at)) report(at, undefined, "leak", LEAK);
   } else if (Array.isArray(value)) {
-    for (let index = 0; index < value.length; index++) walkInto(index, value[index], at, isLeak);
+    for (let index = 0; index < value.length; index++) walkInto(index, value[index], secrets, at);
   } else if (isJsonObject(value)) {
     for (const key in value) {
       // A key that is itself a secret must not become part of a path.
-      if (isLeak(key)) report(at, undefined, "leak", LEAK);
-      else walkInto(key, value[key], at, isLeak);
+      if (secrets.holdsKey(key)) report(at, undefined, "leak", LEAK);
+      else walkInto(key, value[key], secrets, at);
     }
   } else if (value !== null && typeof value !== "boolean" && !Number.isFinite(value)) {
     report(at, undefined, "not-json", "does not survive a JSON round trip");
   }
 }
 
-function walkInto(key: Key, value: unknown, at: Cursor, isLeak: (text: string) => boolean): void {
+function walkInto(key: Key, value: unknown, secrets: RegistrySecrets, at: Cursor): void {
   if (at.path.length > MAX_DEPTH) return;
   at.path.push(key);
-  walk(value, at, isLeak);
+  walk(value, secrets, at);
   at.path.pop();
 }
 
-/** Adds every key and string in some JSON to `texts`. */
-function addTexts(json: unknown, texts: Set<string>): void {
-  if (typeof json === "string") texts.add(json);
-  else if (Array.isArray(json)) for (const item of json) addTexts(item, texts);
-  else if (isObject(json)) {
-    for (const key in json) {
-      texts.add(key);
-      addTexts(json[key], texts);
-    }
+const isAscending = (texts: readonly string[]) =>
+  texts.every((text, index) => index === 0 || (texts[index - 1] as string) < text);
+
+/** Checks that a provider's tags and verdict follow from its published fields. */
+function checkAgreement(provider: ManifestProvider, at: Cursor): void {
+  const { auth, capabilities, endpoints, sidecar } = provider;
+  const usesApiKey = auth.type === "apikey" || auth.type === "optional";
+  const usesOauth = auth.type === "oauth" || sidecar.reasons.includes("oauth metadata");
+  const tags = {
+    apikey: usesApiKey,
+    "custom-executor": provider.executor !== "default",
+    oauth: usesOauth,
+    "passthrough-models": provider.passthroughModels,
+    responses: endpoints.responsesBaseUrl !== undefined,
+  };
+  for (const [tag, applies] of Object.entries(tags)) {
+    if (capabilities.includes(tag) === applies) continue;
+    report(at, "capabilities", "inconsistent", `must ${applies ? "" : "not "}hold ${tag}`);
+  }
+  const hasUrl = endpoints.baseUrl || endpoints.baseUrls?.length || endpoints.responsesBaseUrl;
+  if (sidecar.eligible && !(hasUrl && (usesApiKey || auth.type === "none"))) {
+    report(at, "sidecar", "inconsistent", "an eligible provider needs a URL, and a plain key or none");
+  }
+  if (provider.models.some(({ caveats }) => caveats?.some((name) => !sidecar.caveats?.includes(name)))) {
+    report(at, "sidecar", "inconsistent", "caveats must hold those of every model");
   }
 }
 
-/** Makes a test for text that leaks something from the registry. */
-function leakTest(registry: unknown, options: unknown, keep: ReadonlySet<string>): (text: string) => boolean {
-  const published = new Set<string>();
-  addTexts(readRegistry(registry, options, newCursor()), published);
-  const findKeys = finder(keysOfRegistry(registry, keep));
-  const withKeys = new Set([...published].filter((text) => findKeys(text).length > 0));
-  // A correct manifest has only published text, so the slower search is usually never prepared.
-  let holdsPrivateText: ((text: string) => boolean) | undefined;
-  return (text) => {
-    if (published.has(text)) return withKeys.has(text);
-    holdsPrivateText ??= privateTextTest(registry, published);
-    return findKeys(text).length > 0 || holdsPrivateText(text);
-  };
-}
-
-function checkOrder({ providers }: Manifest, keep: ReadonlySet<string>, issues: Issue[]): void {
-  const isAscending = (texts: readonly string[]) =>
-    texts.every((text, i) => i === 0 || (texts[i - 1] as string) < text);
+/** The invariants that `parseManifest` does not ask of a manifest from another builder. */
+function checkInvariants({ providers }: Manifest, keep: ReadonlySet<string>, issues: Issue[]): void {
   if (!isAscending(providers.map(({ id }) => id))) {
     report({ path: [], issues }, "providers", "unsorted", "must be sorted by id, in code unit order");
   }
-  providers.forEach(({ capabilities, models, endpoints }, index) => {
+  providers.forEach((provider, index) => {
+    const { capabilities, models, endpoints } = provider;
     const at = { path: ["providers", index], issues };
+    checkAgreement(provider, at);
     if (!isAscending(capabilities)) report(at, "capabilities", "unsorted", "must be sorted and unique");
     if (new Set(models.map(({ id }) => id)).size < models.length) {
       report(at, "models", "duplicate-model", "repeats a model id");
     }
     const urls = Object.values(endpoints).flat();
-    if (urls.some((url) => typeof url === "string" && redactUrl(url, keep) !== url)) {
+    if (urls.some((url) => typeof url === "string" && publicPartOf(url, keep) !== url)) {
       report(at, "endpoints", "leak", "a URL has user-info, a fragment or a private parameter");
     }
   });
 }
 
+/** The manifest that the builder makes of a registry, or nothing if that has errors, which are reported. */
+function manifestOf(registry: unknown, settings: Settings, { issues }: Cursor): Manifest | undefined {
+  const at: Cursor = { path: ["registry"], issues: [] };
+  const manifest = readRegistry(registry, settings, at);
+  const errors = at.issues.filter(({ severity }) => severity === "error");
+  for (const error of errors) issues.push(error);
+  return errors.length === 0 ? manifest : undefined;
+}
+
 /**
- * Lists the ways in which a manifest breaks the invariants of `buildManifest`: its shape, JSON
- * safety, order, and agreement of tags with eligibility. Given the `registry`, it also searches for
- * that registry's secrets of six characters or more. Pass the `options` that the manifest was built with.
+ * Lists the ways in which a manifest breaks the invariants of `buildManifest`: its shape, JSON safety, order,
+ * agreement of tags with fields, and absence of keys. Given the `registry`, it also lists that registry's
+ * secrets in it, and every difference from that registry's manifest. Pass the `options` that it was built with.
  *
  * @example
  * ```ts
- * import { buildManifest, type RegistryEntry } from "provider-plugin-kit";
+ * import type { RegistryEntry } from "provider-plugin-kit";
  * import { checkManifest } from "provider-plugin-kit/testing";
  *
  * declare const registry: Record<string, RegistryEntry>;
- * const issues = checkManifest(buildManifest(registry), registry); // Empty when all is well
+ * const reply = await fetch("https://gateway.example/api/v1/provider-plugin-manifest");
+ * const issues = checkManifest(await reply.text(), registry); // Empty when all is well
  * ```
  */
 export function checkManifest(
   manifest: unknown,
   registry?: unknown,
-  options?: ManifestOptions<never>,
+  options?: ManifestOptions<never, string, string>,
 ): Issue[] {
   const at = newCursor();
-  const keep = readOptions(options, at).publicQueryParams;
+  const settings = readOptions(options, at);
   try {
-    checkOrder(parseManifest(manifest), keep, at.issues);
+    checkInvariants(parseManifest(manifest), settings.publicQueryParams, at.issues);
   } catch (error) {
     if (!isPluginKitError(error)) throw error;
     for (const issue of error.issues) at.issues.push(issue);
@@ -115,6 +135,14 @@ export function checkManifest(
   }
   // A manifest that is given as text is searched field by field too.
   const value = typeof manifest === "string" ? parseJson(manifest, Number.POSITIVE_INFINITY, at) : manifest;
-  walk(value, at, registry === undefined ? () => false : leakTest(registry, options, keep));
-  return at.issues;
+  const secrets = new RegistrySecrets(registry, settings);
+  walk(value, secrets, at);
+
+  // Only this last step trusts the builder.
+  const expected = registry !== undefined && manifestOf(registry, settings, at);
+  if (!expected) return at.issues;
+  // A wrong value needs only one issue, but a list may also lack items.
+  const reported = new Set(at.issues.map(({ path }) => path));
+  const isNew = ({ code, path }: Issue) => code === "missing" || !reported.has(path);
+  return at.issues.concat(differences(value, expected, secrets).filter(isNew));
 }

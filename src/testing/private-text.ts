@@ -1,87 +1,96 @@
+// The search for a registry's secrets. It reads the registry itself, and never what the builder made of it.
 import { isObject } from "../core/checks.js";
-import { ENTRY, MODEL } from "../manifest/fields.js";
-import { keysInOwnField, keysOf } from "../manifest/hide-keys.js";
-import { keysInUrl, MIN_KEY_LENGTH } from "../redaction/registry-keys.js";
+import { namesIn, type Values } from "../manifest/copy.js";
+import { ENTRY, type Field, MODEL, type Table } from "../manifest/fields.js";
+import type { Settings } from "../manifest/options.js";
+import { type Finder, finder, keyFinder } from "../redaction/find-keys.js";
+import { addKeysInField, isPartOfName, keysInUrls, MIN_KEY_LENGTH } from "../redaction/registry-keys.js";
 import { eachString } from "../redaction/secrets.js";
 
-/** A number for the three characters at `index`. Looking it up is much faster than slicing the text. */
-const codeAt = (text: string, index: number): number =>
-  (text.charCodeAt(index) << 16) ^ (text.charCodeAt(index + 1) << 8) ^ text.charCodeAt(index + 2);
+/** User-info, a fragment, or a parameter, whose name is captured. */
+const URL_PART = /(?<=(?:^|:)\/\/)[^/?#]*@|#.*|(?:\?|[&;](?=[^?&;=/#]+=))([^?&;=#]+)[^?&;#]*/gs;
 
-/** Makes a function that lists the needles in a text. Its cost does not grow with their number. */
-export function finder(needles: ReadonlySet<string>): (text: string) => string[] {
-  const lengthsByStart = new Map<number, Set<number>>();
-  for (const needle of needles) {
-    if (needle.length < MIN_KEY_LENGTH) continue;
-    const start = codeAt(needle, 0);
-    lengthsByStart.set(start, (lengthsByStart.get(start) ?? new Set<number>()).add(needle.length));
+/** A URL without its user-info, its fragment and the parameters not in `keep`, which are added to `parts`. */
+export function publicPartOf(url: string, keep: ReadonlySet<string>, parts: string[] = []): string {
+  return url.replace(URL_PART, (part, name) => {
+    if (keep.has(name)) return part;
+    parts.push(...part.split(/[:@?#&;=]/));
+    return "";
+  });
+}
+
+/** What no manifest of one registry may hold. */
+export class RegistrySecrets {
+  readonly #keep: ReadonlySet<string>;
+  readonly #findKeys: Finder;
+  readonly #public = new Set<string>();
+  readonly #private: string[] = [];
+  /** The private text that lies under a secret's name. */
+  readonly #named = new Set<string>();
+  #findPrivate: Finder | undefined;
+
+  constructor(registry: unknown, { publicQueryParams, providerFields, modelFields }: Settings) {
+    this.#keep = publicQueryParams;
+    const entries = Object.values(registry ?? {}).filter(isObject);
+    const keys = entries.flatMap((entry) => {
+      const found: string[] = [];
+      this.#sort(entry, ENTRY, providerFields, found);
+      const models = Array.isArray(entry.models) ? entry.models : [];
+      for (const model of models) if (isObject(model)) this.#sort(model, MODEL, modelFields, found);
+      return found.filter((key) => !isPartOfName(key, entry));
+    });
+    // fast-check makes names such as `__proto__` for any text, so a key and a model may share one by chance.
+    this.#findKeys = keyFinder(keys.filter((key) => !(key in Object.prototype)));
   }
-  return (text) => {
-    const found: string[] = [];
-    for (let index = 0; index + MIN_KEY_LENGTH <= text.length; index++) {
-      const lengths = lengthsByStart.get(codeAt(text, index));
-      if (!lengths) continue;
-      for (const length of lengths) {
-        const piece = text.slice(index, index + length);
-        if (needles.has(piece)) found.push(piece);
+
+  /** A key is a leak wherever it stands, even where the registry repeats it in a public field. */
+  holdsKey(text: string): boolean {
+    return this.#findKeys(text).length > 0;
+  }
+
+  /** Private text that is also part of something public, such as `anonymous`, counts only if it stands alone. */
+  holdsPrivateText(text: string): boolean {
+    if (this.#public.has(text)) return false;
+    // A correct manifest seldom has other text than the public, so this search is usually never prepared.
+    this.#findPrivate ??= this.#privateFinder();
+    return this.#named.has(text) || this.#findPrivate(text).length > 0;
+  }
+
+  #privateFinder(): Finder {
+    const needles = new Set(this.#private);
+    const findAny = finder(needles);
+    for (const text of this.#public) for (const part of findAny(text)) needles.delete(part);
+    return finder(needles);
+  }
+
+  /** Sorts the text of an entry or a model into public and private, and adds its keys to `keys`. */
+  #sort(source: Values, table: Table, publicFields: readonly string[], keys: string[]): void {
+    for (const name of namesIn(source, table)) {
+      const field = table.byName[name];
+      if (name === "models" && field) continue;
+      if (!field?.read) addKeysInField(keys, source, name, field !== undefined);
+      try {
+        if (field?.read || publicFields.includes(name)) this.#addPublic(source[name], field, keys);
+        else this.#addPrivate(name, source[name]);
+      } catch {
+        // What cannot be read cannot be published.
       }
     }
-    return found;
-  };
-}
-
-const URL_FIELDS = ENTRY.fields.filter((field) => field.url);
-
-/** The keys in the fields that the host added to its models, where the builder does not look. */
-function keysOfModels(models: readonly unknown[]): string[] {
-  const keys: string[] = [];
-  for (const model of models.filter(isObject)) {
-    for (const name in model) {
-      if (!MODEL.byName[name]) keys.push(...keysInOwnField(name, model[name], () => true));
-    }
   }
-  return keys;
-}
 
-/** The registry's keys. No manifest may hold one, even where the registry repeats it in a public field. */
-export function keysOfRegistry(registry: unknown, keep: ReadonlySet<string>): Set<string> {
-  const keys = new Set<string>();
-  const entries = Object.values(registry ?? {}).filter(isObject);
-  for (const entry of entries) {
-    for (const key of keysOf(entry, Object.getOwnPropertyNames(entry), () => true)) keys.add(key);
-    const urlFields = URL_FIELDS.map(({ name }) => entry[name]).filter(Boolean);
-    for (const url of urlFields.flat()) {
-      if (typeof url === "string") for (const key of keysInUrl(url, keep)) keys.add(key);
-    }
-    if (Array.isArray(entry.models)) for (const key of keysOfModels(entry.models)) keys.add(key);
+  #addPublic(value: unknown, field: Field | undefined, keys: string[]): void {
+    if (field?.url) {
+      keys.push(...keysInUrls(value, this.#keep));
+      eachString(value, (url) => this.#public.add(publicPartOf(url, this.#keep, this.#private)));
+    } else if (typeof value === "string") this.#public.add(value);
+    else if (typeof value === "object") eachString(value, (text) => this.#public.add(text));
   }
-  // fast-check makes names such as `__proto__` for any text, so a key and a model may share one by chance.
-  for (const name of Object.getOwnPropertyNames(Object.prototype)) keys.delete(name);
-  // A local server's key is often just the provider's name.
-  for (const { id, alias } of entries) {
-    keys.delete(id as string);
-    keys.delete(alias as string);
-  }
-  return keys;
-}
 
-/** Makes a test for whether text that a correct manifest lacks holds some of the registry's private text. */
-export function privateTextTest(
-  registry: unknown,
-  published: ReadonlySet<string>,
-): (text: string) => boolean {
-  const named = new Set<string>();
-  const unpublished = new Set<string>();
-  eachString(Object.values(registry ?? {}), (text, isNamed) => {
-    unpublished.add(text);
-    if (isNamed) {
-      if (text.length >= MIN_KEY_LENGTH) named.add(text);
-      unpublished.add(text.replace(/^(?:bearer|basic) /i, ""));
-    }
-    if (/[@?#;&]/.test(text)) for (const part of text.split(/[/:@?#&;=]/)) unpublished.add(part);
-  });
-  // Text that is also part of something public, such as "anonymous", is a leak only where it stands alone.
-  const findUnpublished = finder(unpublished);
-  for (const text of published) for (const part of findUnpublished(text)) unpublished.delete(part);
-  return (text) => named.has(text) || findUnpublished(text).length > 0;
+  #addPrivate(name: string, value: unknown): void {
+    eachString({ [name]: value }, (text, isNamed) => {
+      this.#private.push(text, text.replace(/^(?:bearer|basic) /i, ""));
+      publicPartOf(text, this.#keep, this.#private);
+      if (isNamed && text.length >= MIN_KEY_LENGTH) this.#named.add(text);
+    });
+  }
 }

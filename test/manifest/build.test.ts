@@ -132,6 +132,10 @@ describe("URLs", () => {
     ["https://secret/abc@h.test/v1", "https://h.test/v1"],
     ["//secret@host/v1", "//host/v1"],
     ["https://relay/https://user:secret@host/v1", "https://relay/https://host/v1"],
+    ["https://relay/https%3A%2F%2Fhost%2Fv1%3Fkey%3Dsecret", "https://relay/https%3A%2F%2Fhost%2Fv1"],
+    ["https://relay/host%252Fv1%253Fbeta%253Dtrue%2526key%253Dsecret/secret", "https://relay/host%252Fv1"],
+    ["https://relay/https%3a%2f%2fuser%3asecret%252f%40host%2fv1", "https://relay/https%3a%2f%2fhost%2fv1"],
+    ["https://relay/?filter=host%3Fkey%3Dsecret&beta=true", "https://relay/?filter=host&beta=true"],
   ])("%s is published as %s", (baseUrl, expected) => {
     const provider = published({ baseUrl });
     expect(provider.endpoints.baseUrl).toBe(expected);
@@ -147,6 +151,7 @@ describe("URLs", () => {
     "https://host/v1?",
     "https://host/a;b/v1",
     "https://host/run/@cf/m@2024?filter=a=b&version=%41",
+    "https://relay/https%3A%2F%2Fhost%2F%40cf%2Fm%3Fbeta%3Dtrue",
     "http://[::1]:8080/v1",
     "https://münchen.test/v1",
   ])("%s is copied as written, and eligible", (baseUrl) => {
@@ -328,6 +333,16 @@ describe("errors", () => {
     expect(thrown(() => buildManifest([entry(one), entry(other)])).message).toMatch(/"a".*"b"|"b".*"a"/);
   });
 
+  test("an issue in an array registry names its provider, since the path cannot", () => {
+    const registry = [entry(), entry({ id: "groq", baseURL: "x", timeoutMs: "5", modelsUrl: "/m?key=s" })];
+    expect(checkRegistry(registry).map(({ path, message }) => `${path}: ${message}`)).toEqual([
+      '[1].modelsUrl: lost its user-info, parameters or fragment (provider "groq")',
+      '[1].timeoutMs: expected a non-negative integer, got a string (provider "groq")',
+      '[1].baseURL: is ignored; did you mean "baseUrl"? (provider "groq")',
+    ]);
+    expect(thrown(() => buildManifest(registry)).message).toContain('(provider "groq")');
+  });
+
   test("a repeated provider id", () => {
     expect(checkRegistry([entry(), entry()])).toMatchObject([{ code: "duplicate-id", path: "[1].id" }]);
   });
@@ -359,11 +374,19 @@ describe("errors", () => {
 
   test("a field in the wrong case is pointed out", () => {
     const issues = checkRegistry({
-      acme: entry({ authType: "api_key", OAuth: {}, models: [{ id: "m", context_length: 1 }] }),
+      acme: entry({
+        authType: "api_key",
+        executor: "Default ",
+        format: "openai_responses",
+        OAuth: {},
+        models: [{ id: "m", context_length: 1 }],
+      }),
     });
     expect(issues.map(({ message }) => message)).toEqual([
       'is ignored; did you mean "oauth"?',
-      'is not a known type; did you mean "apikey"?',
+      'is not a known value; did you mean "apikey"?',
+      'is not a known value; did you mean "default"?',
+      'is not a known value; did you mean "openai-responses"?',
       'is ignored; did you mean "contextLength"?',
     ]);
   });

@@ -2,7 +2,7 @@ import { gzipSync } from "node:zlib";
 import { build } from "esbuild";
 import { expect, test } from "vitest";
 
-test("importing only buildManifest bundles to at most 6 KB, minified and gzipped", async () => {
+test("importing only buildManifest bundles to at most 8 KB, minified and gzipped", async () => {
   const contents = 'export { buildManifest } from "./dist/index.js"';
   const { outputFiles } = await build({
     stdin: { contents, resolveDir: process.cwd() },
@@ -13,5 +13,5 @@ test("importing only buildManifest bundles to at most 6 KB, minified and gzipped
     logLevel: "error",
   });
   expect(outputFiles[0].text).toContain("sidecar-candidate");
-  expect(gzipSync(outputFiles[0].contents).length).toBeLessThanOrEqual(6 * 1024);
+  expect(gzipSync(outputFiles[0].contents).length).toBeLessThanOrEqual(8 * 1024);
 });

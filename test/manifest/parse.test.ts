@@ -83,8 +83,9 @@ test("the JSON Schema and parseManifest agree on shape", () => {
     }
   };
   const verdicts = new Set();
-  const property = fc.property(registryArbitrary(), (registry) => {
-    const manifest = JSON.parse(JSON.stringify(buildManifest(Object.values(registry).slice(0, 1))));
+  const options = { publicFields: { provider: ["label"], model: ["price"] } };
+  const property = fc.property(registryArbitrary({ extraFields: { label: fc.nat() } }), (registry) => {
+    const manifest = JSON.parse(JSON.stringify(buildManifest(Object.values(registry).slice(0, 1), options)));
     expect(validate(manifest)).toBe(true);
     for (const [parent, key] of slots(manifest)) {
       const original = parent[key];
@@ -101,14 +102,17 @@ test("the JSON Schema and parseManifest agree on shape", () => {
   expect(verdicts.size).toBe(2);
 });
 
-test("the JSON Schema lists the fields of the tables, in their order", () => {
+test("the JSON Schema lists the published fields of the tables, and those that the builder adds", () => {
   const { provider, model } = schema.$defs;
-  const inTable = ({ fields }, under) =>
-    fields
-      .filter((field) => (field.read || field.computed) && field.under === under)
-      .map((field) => field.as);
-  expect(Object.keys(provider.properties)).toEqual(inTable(ENTRY));
-  expect(Object.keys(provider.properties.auth.properties)).toEqual(inTable(ENTRY, "auth"));
-  expect(Object.keys(provider.properties.endpoints.properties)).toEqual(inTable(ENTRY, "endpoints"));
-  expect(Object.keys(model.properties)).toEqual(inTable(MODEL));
+  const inSchema = ({ properties }) => new Set(Object.keys(properties));
+  function inTable({ byName }, under, ...added) {
+    const fields = Object.values(byName).filter((field) => field.read && field.under === under);
+    return new Set([...fields.map((field) => field.as), ...added]);
+  }
+  expect(inSchema(provider)).toEqual(
+    inTable(ENTRY, undefined, "auth", "endpoints", "capabilities", "sidecar", "extra"),
+  );
+  expect(inSchema(provider.properties.auth)).toEqual(inTable(ENTRY, "auth"));
+  expect(inSchema(provider.properties.endpoints)).toEqual(inTable(ENTRY, "endpoints"));
+  expect(inSchema(model)).toEqual(inTable(MODEL, undefined, "caveats", "extra"));
 });

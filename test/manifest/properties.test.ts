@@ -51,6 +51,7 @@ test(
       usage: { fetchers: ids, supported: ids },
       freeTier: ids,
       sidecar: { executors: ["web"] },
+      publicFields: { model: ["price"] },
     };
     const manifest = buildManifest(registry, options);
     expect(checkManifest(manifest, registry, options)).toEqual([]);

@@ -45,10 +45,11 @@ describe.skipIf(!hasShared)("OmniRoute's registry (needs ../shared)", () => {
     expect(provider("udio").sidecar.reasons).toEqual(["session cookie auth"]);
     expect(JSON.stringify(manifest)).not.toContain("CANARY");
     expect(checkManifest(manifest, registry)).toEqual([]);
-    expect(checkRegistry(registry).map(({ code }) => code)).toEqual([
-      "duplicate-model",
-      ...Array(9).fill("incomplete-url"),
-    ]);
+    expect(
+      checkRegistry(registry)
+        .map(({ code }) => code)
+        .sort(),
+    ).toEqual(["duplicate-model", ...Array(9).fill("incomplete-url")]);
   });
 
   test("its two real stand-in keys raise no alarm", () => {

@@ -2,12 +2,19 @@ import fc from "fast-check";
 import {
   buildManifest,
   capabilityTags,
+  chatUrl,
   checkRegistry,
+  indexManifest,
   type Manifest,
+  type ManifestOptions,
+  parseManifest,
+  type RegistryEntry,
   redactModel,
 } from "provider-plugin-kit";
 import { registryArbitrary } from "provider-plugin-kit/arbitraries";
-import type { Router } from "provider-plugin-kit/sidecar";
+import { manifestEndpoint } from "provider-plugin-kit/http";
+import { type Router, toBifrostConfig } from "provider-plugin-kit/sidecar";
+import { checkManifest } from "provider-plugin-kit/testing";
 import { expectTypeOf, test } from "vitest";
 
 const base = { format: "openai", executor: "default", authType: "apikey", authHeader: "bearer" } as const;
@@ -62,6 +69,59 @@ test("an inline literal with extra fields", () => {
   buildManifest([{ ...base }]);
   // @ts-expect-error the manifest is read-only
   manifest.providers.pop();
+});
+
+test("public fields keep the host's types", () => {
+  interface Cost {
+    input: number;
+  }
+  interface HostEntry extends RegistryEntry {
+    status: "beta" | "stable" | null;
+    owner: string;
+    models: { id: string; cost?: Cost }[];
+  }
+  const registry = {} as Record<string, HostEntry>;
+  const options = { publicFields: { provider: ["status"], model: ["cost"] } } as const;
+  const manifest = buildManifest(registry, options);
+  const found = indexManifest(manifest).resolve("m");
+  if (found.status === "found") {
+    expectTypeOf(found.provider.extra?.status).toEqualTypeOf<"beta" | "stable" | undefined>();
+    expectTypeOf(found.model?.extra?.cost).toEqualTypeOf<Cost | undefined>();
+    // @ts-expect-error it was not made public
+    found.provider.extra?.owner;
+    chatUrl(found.provider);
+  }
+  manifestEndpoint(manifest);
+  toBifrostConfig(manifest);
+  checkManifest(manifest, registry, options);
+  checkRegistry(registry, options);
+  expectTypeOf(parseManifest("").providers[0]?.extra?.status).toEqualTypeOf<unknown>();
+
+  const declared: ManifestOptions<HostEntry> = options;
+  expectTypeOf(buildManifest(registry, declared).providers[0]?.extra?.owner).toEqualTypeOf<
+    string | undefined
+  >();
+  buildManifest(registry, {} as ManifestOptions);
+  // @ts-expect-error the host's entries have no such field
+  buildManifest(registry, { publicFields: { provider: ["state"] } });
+  // @ts-expect-error a private field
+  buildManifest(registry, { publicFields: { provider: ["oauth"] } });
+});
+
+test("a public field that only some entries have, or that no type knows", () => {
+  const manifest = buildManifest(
+    {
+      a: { ...base, id: "a", label: "A", models: [{ id: "m", price: 1 }, { id: "n" }] },
+      b: { ...base, id: "b" },
+    },
+    { publicFields: { provider: ["label"], model: ["price"] }, sidecar: { rules: [(entry) => entry.id] } },
+  );
+  expectTypeOf(manifest.providers[0]?.extra?.label).toEqualTypeOf<string | undefined>();
+  expectTypeOf(manifest.providers[0]?.models[0]?.extra?.price).toEqualTypeOf<number | undefined>();
+  const untyped = buildManifest(JSON.parse("{}"), {
+    publicFields: { provider: ["label"], model: ["price"] },
+  });
+  expectTypeOf(untyped.providers[0]?.models[0]?.extra?.price).toBeAny();
 });
 
 test("generated entries have the host's own fields", () => {

@@ -3,7 +3,8 @@ import { checkManifest } from "provider-plugin-kit/testing";
 import { describe, expect, test } from "vitest";
 import { entry, isDeepFrozen, published } from "../support/entries.js";
 
-const KEY = "sk-live-0123456789abcdef";
+/** It has no well-known shape, so only its place in the entry gives it away. */
+const KEY = "acme-0123456789abcdef";
 
 describe.each([
   ["headers", { headers: { "x-api-key": KEY } }],
@@ -15,8 +16,11 @@ describe.each([
   ["requestDefaults", { requestDefaults: { extra: { token: KEY } } }],
   ["a field of the host's own", { apiKey: KEY }],
   ["a field of the host's own with a shorter name", { key: KEY }],
+  ["a map of keys", { apiKeys: { production: KEY } }],
+  ["a name that only mentions a secret", { clientSecretDefault: KEY }],
+  ["an encoded URL's query", { modelsUrl: `https://a.test/https%3A%2F%2Fb.test%3Fkey%3D${KEY}` }],
   ["inside a field of the host's own", { fallbacks: [{ headers: { authorization: `Bearer ${KEY}` } }] }],
-  ["a segment of another URL", { modelsUrl: `https://a.test/key=${KEY}` }],
+  ["a segment of another URL", { modelsUrl: `https://a.test/authtoken=${KEY}` }],
   ["another URL's query", { modelsUrl: `https://a.test/models?key=${KEY}` }],
 ])("a key from %s", (_, holder) => {
   test.each([
@@ -39,6 +43,75 @@ describe.each([
     expect(isDeepFrozen(manifest)).toBe(true);
     expect(checkManifest(manifest, registry)).toEqual([]);
   });
+});
+
+/** Made-up keys. They are put together here, so that no scanner takes this file for a leak. */
+const body = (length) => "Qw7Er2Ty9".repeat(20).slice(0, length);
+const SHAPED = [
+  `sk-proj-${body(10)}_${body(9)}-${body(12)}`,
+  `sk-ant-api03-${body(93)}AA`,
+  `sk-or-v1-${"0a".repeat(32)}`,
+  `sk-${"0a".repeat(16)}`,
+  `csk-${body(48)}`,
+  `AIza${body(15)}-${body(19)}`,
+  `ya29.${body(60)}`,
+  `gsk_${body(52)}`,
+  `xai-${body(80)}`,
+  `pplx-${body(48)}`,
+  `hf_${body(34)}`,
+  `nvapi-${body(64)}`,
+  `ghp_${body(36)}`,
+  `github_pat_${body(22)}_${body(59)}`,
+  `AKIA${body(16).toUpperCase()}`,
+  `ABSK${body(110)}==`,
+  `eyJ${body(17)}.eyJ${body(40)}.${body(43)}`,
+];
+
+describe("a key of a well-known shape, which the entry has nowhere else", () => {
+  test.each(SHAPED)("%s is removed whole", (key) => {
+    expect(published({ authPrefix: key }).auth.prefix).toBe("[REDACTED]");
+    expect(published({ baseUrl: `https://a.test/${key}/v1` })).toMatchObject({
+      endpoints: { baseUrl: "https://a.test/[REDACTED]/v1" },
+      sidecar: { eligible: false, reasons: ["redacted endpoint"] },
+    });
+  });
+
+  const [key] = SHAPED;
+  test.each([
+    ["acme.baseUrl", { baseUrl: `https://relay.test/https%3a%2f%2fa.test%2f${key}` }, false],
+    ["acme.chatPath", { chatPath: `/${key}` }, false],
+    ["acme.authHeader", { authHeader: `Authorization: Bearer ${key}` }, false],
+    ["acme.authPrefix", { authPrefix: `Bearer ${key}` }, false],
+    ["acme.executor", { executor: key }, false],
+    ["acme.unsupportedParams", { unsupportedParams: [key] }, false],
+    ["acme.alias", { alias: key }, true],
+    ["acme.modelsUrl", { modelsUrl: `https://a.test/m?version=${key}` }, true],
+    ["acme.models[0].id", { models: [{ id: `m@${key}` }] }, true],
+    ["acme.models[0].name", { models: [{ id: "m", name: `M (${key})` }] }, true],
+    ["acme.models[0].aliases", { models: [{ id: "m", aliases: [key] }] }, true],
+  ])("is removed from %s, with a warning", (path, fields, eligible) => {
+    const registry = { acme: entry(fields) };
+    const manifest = buildManifest(registry);
+    const issues = checkRegistry(registry);
+    expect(JSON.stringify([manifest, issues])).not.toContain("sk-proj");
+    expect(issues).toMatchObject([{ severity: "warning", code: "redacted-key", path }]);
+    expect(manifest.providers[0].sidecar.eligible).toBe(eligible);
+    expect(checkManifest(manifest, registry)).toEqual([]);
+  });
+
+  test("is removed from a label and from a rule's reason", () => {
+    const manifest = buildManifest([entry()], {
+      generatedFrom: key,
+      sidecar: { rules: [() => `uses ${key}`] },
+    });
+    expect(manifest.generatedFrom).toBe("[REDACTED]");
+    expect(manifest.providers[0].sidecar.reasons).toEqual(["uses [REDACTED]"]);
+  });
+});
+
+test("a key that is a UUID is removed", () => {
+  const key = "550e8400-e29b-41d4-a716-446655440000";
+  expect(published({ key, authPrefix: key }).auth.prefix).toBe("[REDACTED]");
 });
 
 test("a key is removed in its percent-encoded form too", () => {
@@ -82,6 +155,30 @@ test.each([
   { anonymousApiKey: "0000000000", baseUrl: "https://adb-000000000000.a.test/v1" },
   { id: "lm-studio", anonymousApiKey: "lm-studio", baseUrl: "http://lm-studio/v1" },
   { authHeader: "x-api-key", apiKeyHeader: "x-api-key" },
+  { apiKeyHeader: "x-acme-subscription-key", authHeader: "x-acme-subscription-key" },
+  { tokenizer: "meta-llama/Llama-3.1-70B", modelIdPrefix: "meta-llama/Llama-3.1-70B-" },
+  { models: [{ id: "meta-llama/Llama-3.1-70B", tokenizer: "meta-llama/Llama-3.1-70B" }] },
+  { maxTokensField: "max_completion_tokens", unsupportedParams: ["max_completion_tokens"] },
+  { renames: { max_tokens: "max_completion_tokens" }, unsupportedParams: ["max_completion_tokens"] },
+  {
+    requestDefaults: { maxTokensField: "max_completion_tokens" },
+    unsupportedParams: ["max_completion_tokens"],
+  },
+  { credentials: { region: "us-east-1", secret: KEY }, baseUrl: "https://us-east-1.a.test/v1" },
+  {
+    headers: { "x-account-id": "0123456789abcdef0123" },
+    baseUrl: "https://a.test/0123456789abcdef0123/chat/completions",
+  },
+  { baseUrl: "https://a.test/task-0123456789abcdef0123/helpdesk-admin-assistant-large-2/chat/completions" },
+  {
+    models: [
+      "xai-grok-4-fast-reasoning-2025",
+      "pplx-70b-online-preview-32k",
+      "hf_meta_llama_3_70b_instruct",
+      "sk-telecom/ax-4-light-instruct",
+      "SurveyJudge-Llama-3-8B-Instruct-v2",
+    ].map((id) => ({ id })),
+  },
   { regionCode: "us-east-1", baseUrl: "https://us-east-1.a.test/v1" },
 ])("ordinary text is left alone: %j", (fields) => {
   expect(checkRegistry([entry(fields)])).toEqual([]);
