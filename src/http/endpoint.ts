@@ -2,6 +2,7 @@ import { sha256, toBase64Url, toBytes } from "../core/bytes.js";
 import { isObject } from "../core/checks.js";
 import { PluginKitError } from "../core/error.js";
 import type { Manifest } from "../manifest/manifest-types.js";
+import { isChecked } from "../manifest/origin.js";
 import { parseManifest } from "../manifest/parse.js";
 
 /** The parts of a request that matter. Node's `IncomingMessage` and the web's `Request` both fit. */
@@ -35,9 +36,12 @@ export interface ManifestEndpoint {
 const ALLOW = "GET, HEAD, OPTIONS";
 const CACHE_CONTROL = "public, max-age=60";
 
-async function represent(manifest: Manifest) {
-  // The check keeps a registry, passed by mistake, from being published with its secrets.
-  const body = toBytes(JSON.stringify(parseManifest(manifest)));
+/** The check keeps a registry, passed by mistake, from being published with its secrets. */
+const jsonOf = (manifest: Manifest): string =>
+  JSON.stringify(isChecked(manifest) ? manifest : parseManifest(manifest));
+
+async function represent(json: string) {
+  const body = toBytes(json);
   return { body, length: String(body.length), etag: `"${toBase64Url(await sha256(body))}"` };
 }
 
@@ -59,8 +63,7 @@ function matches(condition: string, etag: string): boolean {
  * Answers requests for a manifest, with a strong ETag and `Cache-Control: public, max-age=60`.
  *
  * A function is called on each request, and may be asynchronous. If it fails, the reply rejects with its
- * error. The body and ETag are computed again only when it gives another object, so build the manifest
- * when the registry changes, and not in the function.
+ * error. It may build the manifest each time, but giving the same object again costs nothing.
  *
  * @example
  * ```ts
@@ -72,7 +75,19 @@ function matches(condition: string, etag: string): boolean {
  * ```
  */
 export function manifestEndpoint(source: Manifest | (() => Manifest | Promise<Manifest>)): ManifestEndpoint {
-  let latest: { manifest: Manifest; representation: ReturnType<typeof represent> } | undefined;
+  let latest: { manifest: Manifest; json: string; representation: ReturnType<typeof represent> } | undefined;
+
+  /** A manifest that is rebuilt seldom changes, and then its body and ETag do not either. */
+  function representationOf(manifest: Manifest): ReturnType<typeof represent> {
+    if (latest && latest.manifest === manifest) return latest.representation;
+    const json = jsonOf(manifest);
+    latest = {
+      manifest,
+      json,
+      representation: latest?.json === json ? latest.representation : represent(json),
+    };
+    return latest.representation;
+  }
 
   async function respond(request: ManifestRequest): Promise<ManifestReply> {
     if (!isObject(request as unknown)) throw new PluginKitError("invalid-argument", "Expected a request");
@@ -81,8 +96,7 @@ export function manifestEndpoint(source: Manifest | (() => Manifest | Promise<Ma
       return { status: method === "OPTIONS" ? 204 : 405, headers: { allow: ALLOW } };
     }
     const manifest = typeof source === "function" ? await source() : source;
-    if (!latest || latest.manifest !== manifest) latest = { manifest, representation: represent(manifest) };
-    const { body, length, etag } = await latest.representation;
+    const { body, length, etag } = await representationOf(manifest);
 
     if (matches(ifNoneMatch(request.headers), etag)) {
       return { status: 304, headers: { etag, "cache-control": CACHE_CONTROL } };

@@ -61,7 +61,8 @@ test("HEAD and OPTIONS work, and other methods get 405", async () => {
     ["POST", 405],
   ]) {
     const response = await handle(new Request("http://gateway.test", { method }));
-    expect([response.status, response.headers.get("allow")]).toEqual([status, "GET, HEAD, OPTIONS"]);
+    expect(response.status).toBe(status);
+    expect(response.headers.get("allow")).toBe("GET, HEAD, OPTIONS");
   }
 });
 
@@ -94,10 +95,31 @@ test("sources that finish out of order each give their own body and ETag", async
   expect(JSON.parse(new TextDecoder().decode((await fast).body))).toEqual(other);
 });
 
-test("a registry passed by mistake is not published", async () => {
-  await expect(manifestEndpoint({ acme: entry() }).respond({})).rejects.toMatchObject({
-    code: "invalid-manifest",
-  });
+test("a manifest that is rebuilt keeps its body until its content changes", async () => {
+  const registry = [entry()];
+  const endpoint = manifestEndpoint(() => buildManifest(registry));
+  const first = await endpoint.respond({});
+  expect((await endpoint.respond({})).body).toBe(first.body);
+  registry[0].timeoutMs = 5;
+  const changed = await endpoint.respond({});
+  expect(changed.headers.etag).not.toBe(first.headers.etag);
+  expect(JSON.parse(new TextDecoder().decode(changed.body))).toEqual(buildManifest(registry));
+});
+
+test.each([
+  ["a registry", { acme: entry() }],
+  ["a registry's entries in a copy of a manifest", { ...manifest, providers: [entry()] }],
+  [
+    "the same in an heir of a manifest",
+    Object.create(manifest, { providers: { value: [entry()], enumerable: true } }),
+  ],
+  ["nothing", undefined],
+])("%s, passed by mistake, is not published", async (_, mistake) => {
+  let source = manifest;
+  const endpoint = manifestEndpoint(() => source);
+  await endpoint.respond({});
+  source = mistake;
+  await expect(endpoint.respond({})).rejects.toMatchObject({ code: "invalid-manifest" });
 });
 
 describe("manifestUrl", () => {
