@@ -1,5 +1,29 @@
-import { copyFile } from "node:fs/promises";
+import { copyFile, readFile } from "node:fs/promises";
+import { dirname, relative, resolve } from "node:path";
+import type { Plugin } from "esbuild";
 import { defineConfig } from "tsup";
+
+/**
+ * Gives the root entry its own copy of each module that it imports. Shared with the other entries, they would
+ * make a dozen chunks, and loading that many files takes as long as the first build of a manifest.
+ */
+const rootInOneFile: Plugin = {
+  name: "root-in-one-file",
+  setup(build) {
+    build.onResolve({ filter: /^\..*\.js$/ }, ({ path, importer, namespace }) => {
+      const isInRoot = namespace === "root" || importer === resolve("src/index.ts");
+      if (!isInRoot) return undefined;
+      return {
+        path: relative(".", resolve(dirname(importer), path.replace(/js$/, "ts"))),
+        namespace: "root",
+      };
+    });
+    build.onLoad({ filter: /./, namespace: "root" }, async ({ path }) => ({
+      contents: await readFile(path),
+      loader: "ts",
+    }));
+  },
+};
 
 export default defineConfig({
   entry: {
@@ -19,9 +43,10 @@ export default defineConfig({
   platform: "neutral",
   external: [/^node:/],
   clean: true,
-  // Without splitting, each CJS entry gets its own error class; without treeshake, CJS renames it.
+  // Without splitting, each CJS entry repeats what it shares; without treeshake, CJS renames the error class.
   splitting: true,
   treeshake: true,
+  esbuildPlugins: [rootInOneFile],
   removeNodeProtocol: false,
   dts: { compilerOptions: { ignoreDeprecations: "6.0", allowImportingTsExtensions: false } },
   async onSuccess() {

@@ -40,6 +40,12 @@ export class PluginKitError extends Error {
   /** How long the upstream asked its caller to wait, when it said. */
   declare readonly retryAfterMs: number | undefined;
 
+  /** The root entry, and the ESM and CJS builds, each have a copy of this class. Any of them will do. */
+  static override [Symbol.hasInstance](value: unknown): boolean {
+    // biome-ignore lint/complexity/noThisInStatic: a subclass must not claim its parent's errors
+    return this === PluginKitError ? isPluginKitError(value) : super[Symbol.hasInstance](value);
+  }
+
   constructor(
     code: ErrorCode,
     message: string,
@@ -54,7 +60,7 @@ export class PluginKitError extends Error {
 }
 
 /**
- * Recognises a {@link PluginKitError} from any copy of the package, which `instanceof` cannot.
+ * Recognises a {@link PluginKitError} from any copy of the package.
  *
  * @example
  * ```ts
