@@ -1,10 +1,11 @@
 import { execFileSync } from "node:child_process";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { buildManifest, checkRegistry, redactModel } from "provider-plugin-kit";
-import { chatUrl } from "provider-plugin-kit/sidecar";
+import { buildManifest, chatUrl, checkRegistry, redactModel } from "provider-plugin-kit";
+import { checkManifest } from "provider-plugin-kit/testing";
 import { expect, test, vi } from "vitest";
-import { fromModelsDev } from "../docs/examples/models-dev.mjs";
+import { fromModelsDev, publicFields } from "../docs/examples/models-dev.mjs";
+import { registry } from "../docs/examples/registry.mjs";
 import { entry } from "./support/entries.js";
 import { temporaryFolder } from "./support/folders.js";
 import { hasShared, sharedJson } from "./support/shared.mjs";
@@ -54,14 +55,40 @@ test("a models.dev catalog becomes a registry with whole chat URLs, and the tabl
   expect(run("manifest-table.mjs", file)).toContain("4 of 6 providers are eligible");
 });
 
-test.skipIf(!hasShared)("so does a sample of the real catalog (needs ../shared)", () => {
-  const sample = sharedJson("models-dev-sample.json");
-  expect(checkRegistry(fromModelsDev(sample))).toEqual([]);
-  const urls = eligibleUrls(sample);
-  expect(urls).toHaveLength(10);
-  for (const url of urls)
-    expect(url).toMatch(/^https?:\/\/[^/]+(?:\/[\w-]+)*\/(?:chat\/completions|messages)$/);
+test("the models.dev example keeps video input and prices, and knows that Copilot needs a login", () => {
+  const model = { modalities: { input: ["text", "video"] }, cost: { input: 1 }, status: "beta" };
+  const copilot = { ...catalog.bare, name: "GitHub Copilot", models: { m: model } };
+  const [provider] = buildManifest(fromModelsDev({ "github-copilot": copilot }), { publicFields }).providers;
+  expect(provider).toMatchObject({
+    auth: { type: "oauth" },
+    sidecar: { eligible: false },
+    extra: { name: "GitHub Copilot" },
+    models: [{ supportsVision: false, supportsVideo: true, extra: { cost: { input: 1 }, status: "beta" } }],
+  });
 });
+
+test.each([
+  ["the sample registry", registry],
+  ["a models.dev catalog", fromModelsDev(catalog)],
+])("checkManifest raises no alarm on %s", (_, source) => {
+  expect(checkManifest(buildManifest(source), source)).toEqual([]);
+});
+
+test.skipIf(!hasShared)(
+  "a sample of the real catalog gives whole chat URLs, and no alarm (needs ../shared)",
+  () => {
+    const sample = sharedJson("models-dev-sample.json");
+    const source = fromModelsDev(sample);
+    for (const options of [{}, { publicFields }]) {
+      expect(checkRegistry(source, options)).toEqual([]);
+      expect(checkManifest(buildManifest(source, options), source, options)).toEqual([]);
+    }
+    const urls = eligibleUrls(sample);
+    expect(urls).toHaveLength(10);
+    for (const url of urls)
+      expect(url).toMatch(/^https?:\/\/[^/]+(?:\/[\w-]+)*\/(?:chat\/completions|messages)$/);
+  },
+);
 
 test("the migration example promotes one provider, holds another and moves a native one", () => {
   expect(run("sidecar-migration.mjs")).toMatch(

@@ -14,6 +14,9 @@ const SDKS = new Map([
   ["@openrouter/ai-sdk-provider", { ...OPENAI, api: "https://openrouter.ai/api/v1" }],
 ]);
 
+/** Pass this option to `buildManifest` to publish the catalog's names, prices and statuses. */
+export const publicFields = { provider: ["name"], model: ["cost", "status"] };
+
 function toModel([id, model]) {
   return {
     id: model.id ?? id,
@@ -25,10 +28,13 @@ function toModel([id, model]) {
     toolCalling: model.tool_call,
     supportsReasoning: model.reasoning,
     supportsVision: model.modalities?.input?.includes("image"),
+    supportsVideo: model.modalities?.input?.includes("video"),
     unsupportedParams: model.temperature === false ? ["temperature"] : undefined,
     interleavedField: model.interleaved?.field,
     // A model with its own SDK or address is not served at the provider's URL, so it stays on the gateway.
     targetFormat: model.provider ? "custom" : undefined,
+    cost: model.cost,
+    status: model.status,
   };
 }
 
@@ -37,10 +43,12 @@ function toEntry(id, provider) {
   const api = (provider.api ?? sdk?.api)?.replace(/\/+$/, "");
   return {
     id,
+    name: provider.name,
     format: sdk?.format ?? "custom",
     // Any other SDK signs or shapes requests in its own way, which makes the provider ineligible.
     executor: sdk ? "default" : (provider.npm ?? "unknown"),
-    authType: "apikey",
+    // The catalog lists Copilot like any other, but it takes the token of a login, and not an API key.
+    authType: id === "github-copilot" ? "oauth" : "apikey",
     authHeader: sdk?.authHeader ?? "bearer",
     baseUrl: api && sdk && !api.endsWith(sdk.operation) ? api + sdk.operation : api,
     models: Object.entries(provider.models ?? {}).map(toModel),
