@@ -77,12 +77,19 @@ test("every @example compiles", () => {
   compile(names);
 });
 
-test("the getting-started page leads to a served request", () => {
-  const { write, run } = newApp();
-  write("stand-in.mjs", read("docs/examples/stand-in.mjs"));
+test.each([
+  ["JavaScript", "mjs"],
+  ["strict TypeScript", "mts"],
+])("the getting-started page leads to a served request, as %s", (_, extension) => {
+  const { write, run, compile } = newApp();
+  for (const name of ["stand-in.mjs", "stand-in.d.mts"]) write(name, read(`docs/examples/${name}`));
   const page = read("docs/getting-started.md");
-  const names = Array.from(page.matchAll(/Save this as\s`([\w.]+)`/g), ([, name]) => name);
+  const names = Array.from(
+    page.matchAll(/Save this as\s`(\w+)\.mjs`/g),
+    ([, name]) => `${name}.${extension}`,
+  );
   for (const [index, code] of blocks(page, "js").entries()) write(names[index], code);
+  if (extension === "mts") compile(["--noUncheckedIndexedAccess", ...names]);
   for (const _ of [1, 2]) expect(run("login.mjs")).toMatch(/WDJB-MJHT.*Logged in as team@acme.example/s);
   expect(run("chat.mjs")).toBe("Hello from acme-large\n");
   expect(run("-p", "String(fs.readdirSync('auths').length)")).toBe("1\n");
