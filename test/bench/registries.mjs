@@ -1,3 +1,4 @@
+import { fromModelsDev } from "../../docs/examples/models-dev.mjs";
 import { seededRandom } from "../support/random.mjs";
 import { sharedJson } from "../support/shared.mjs";
 
@@ -43,6 +44,9 @@ const real = sharedJson("omniroute-registry.json");
 /** The targets are set for the real registry. Without it, a generated one of its size stands in. */
 export const realSizeRegistry = real ?? generatedRegistry(259);
 export const realSizeLabel = real ? "259 real providers" : "259 providers";
+
+const catalog = sharedJson("models-dev-sample.json");
+export const modelsDevRegistry = catalog && fromModelsDev(catalog);
 
 /** Pairs of a label and a registry. */
 export const registries = [
