@@ -1,10 +1,10 @@
 import { callable, checked, object, optional, quote } from "../core/checks.js";
 import { PluginKitError } from "../core/error.js";
+import type { Operation } from "../manifest/chat-url.js";
 import type { Manifest, ManifestProvider } from "../manifest/manifest-types.js";
-import { SUPPORT } from "./bifrost-requests.js";
-import { CHANGED_VALUES } from "./bifrost-values.js";
+import { REQUEST_FIELDS } from "./bifrost-requests.js";
 import { exportProviders, type Sidecar, type SidecarExport } from "./export.js";
-import { authMismatch, slug } from "./upstream.js";
+import { authMismatch, BEARER, slug } from "./upstream.js";
 
 interface BifrostEntry {
   network_config: {
@@ -29,6 +29,31 @@ export interface BifrostConfig {
   >;
 }
 
+interface Support {
+  readonly baseType: string;
+  /** How it sends the key. */
+  readonly sends: string;
+  readonly requestTypes: readonly string[];
+  readonly alters: readonly string[];
+}
+
+const CHAT = ["chat_completion", "chat_completion_stream"];
+const RESPONSES = ["responses", "responses_stream"];
+
+/** How Bifrost serves each operation. */
+const SUPPORT: Readonly<Record<Operation, Support>> = {
+  // max_tokens becomes max_completion_tokens, which some upstreams ignore. They then run uncapped.
+  "/chat/completions": { baseType: "openai", sends: BEARER, requestTypes: CHAT, alters: ["max_tokens"] },
+  "/responses": { baseType: "openai", sends: BEARER, requestTypes: RESPONSES, alters: [] },
+  // Bifrost files an inbound Messages request under "responses".
+  "/messages": {
+    baseType: "anthropic",
+    sends: "x-api-key",
+    requestTypes: [...CHAT, ...RESPONSES],
+    alters: [],
+  },
+};
+
 /** OmniRoute allows a call this long. */
 const DEFAULT_TIMEOUT_MS = 600_000;
 /** Bifrost refuses an idle timeout outside this range. */
@@ -49,9 +74,9 @@ function isPrivate(origin: string): boolean {
 
 export const BIFROST: Sidecar<BifrostEntry> = {
   id: "bifrost",
-  changedValues: CHANGED_VALUES,
+  changedValues: REQUEST_FIELDS,
   plan({ provider, operation, origin, path, query }) {
-    const { baseType, sends, requestTypes, alters, keeps } = SUPPORT[operation];
+    const { baseType, sends, requestTypes, alters } = SUPPORT[operation];
     const mismatch = authMismatch(provider, "Bifrost", sends);
     if (mismatch) return mismatch;
     const seconds = Math.ceil((provider.timeoutMs || DEFAULT_TIMEOUT_MS) / 1000);
@@ -68,7 +93,8 @@ export const BIFROST: Sidecar<BifrostEntry> = {
         request_path_overrides: Object.fromEntries(requestTypes.map((type) => [type, path + query])),
       },
     };
-    return { entry, alters: [...alters], keeps: [...keeps] };
+    const keeps = Object.keys(REQUEST_FIELDS[operation]).filter((name) => !alters.includes(name));
+    return { entry, alters: [...alters], keeps };
   },
 };
 

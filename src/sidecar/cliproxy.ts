@@ -1,8 +1,10 @@
+import { isGiven } from "../core/checks.js";
 import { PluginKitError } from "../core/error.js";
 import { upstreamModelId } from "../manifest/catalog.js";
 import type { Operation } from "../manifest/chat-url.js";
 import type { Manifest, ManifestProvider } from "../manifest/manifest-types.js";
-import { exportProviders, type Sidecar, type SidecarExport, type ValueTests } from "./export.js";
+import { exportProviders, type Sidecar, type SidecarExport } from "./export.js";
+import type { ValueTests } from "./params.js";
 import { authMismatch, BEARER } from "./upstream.js";
 
 interface CliProxyModel {
@@ -64,9 +66,11 @@ function servedModels(provider: ManifestProvider): CliProxyModel[] {
 
 const CHANGED_VALUES: ValueTests = {
   reasoning_effort: (effort) => !EFFORTS.includes(effort as string),
-  // It overwrites these two switches to agree with the request's other reasoning fields.
-  include_reasoning: (isIncluded) => typeof isIncluded === "boolean",
-  reasoning: (reasoning) => typeof Object(reasoning).exclude === "boolean",
+  // These three each say whether to show the reasoning. Of several, it overwrites all but one.
+  reasoning(reasoning, body) {
+    const { exclude, summary } = Object(reasoning);
+    return [exclude, summary, body.include_reasoning].filter(isGiven).length > 1;
+  },
   // It takes a body that has these and no messages for a Responses request, and translates it.
   input: (_, body) => body.messages === undefined,
   instructions: (_, body) => body.messages === undefined,

@@ -4,6 +4,7 @@ import { chatUrl, chatUrlFault, type Operation, operationOf, splitUrl } from "..
 import { providersOf } from "../manifest/lookup.js";
 import type { Manifest, ManifestProvider } from "../manifest/manifest-types.js";
 import { isOmniRoutesOwn } from "../manifest/origin.js";
+import type { ValueTests } from "./params.js";
 import { exportedName } from "./upstream.js";
 
 /** How the router reaches one provider through the sidecar. It is JSON-safe, and holds no secret. */
@@ -46,17 +47,12 @@ export interface Plan<Entry> extends Pick<SidecarRoute, "models" | "alters" | "k
   readonly entry: Entry;
 }
 
-/** A request's body, as parsed JSON. */
-export type Body = Readonly<Record<string, unknown>>;
-
-/** For fields that a sidecar usually passes on, a test for the values that it would change. */
-export type ValueTests = Readonly<Record<string, (value: unknown, body: Body) => boolean>>;
-
 /** What the exporter and the router know of one kind of sidecar. */
 export interface Sidecar<Entry = unknown> {
   readonly id: NonNullable<SidecarRoute["sidecar"]>;
   /** Gives the plan, or the reason why this sidecar cannot serve the provider. */
   plan(candidate: Candidate): Plan<Entry> | string;
+  /** For the fields that it passes on, tests for the values that it would change. */
   readonly changedValues: Readonly<Partial<Record<Operation, ValueTests>>>;
 }
 

@@ -21,7 +21,10 @@ export interface RouterOptions {
   readonly mode?: RelayMode | undefined;
   /** Providers that win a bare model name with several owners, best first. */
   readonly prefer?: readonly string[] | undefined;
-  /** By provider id, request fields that may go to the sidecar although it alters them. Check the upstream first. */
+  /**
+   * Request fields that may go to the sidecar although it alters them, by provider id, or under `*` for
+   * every provider. Check the upstream first.
+   */
   readonly clearedParams?: Readonly<Record<string, readonly string[]>> | undefined;
   /** The part of a provider's requests to send, from 0 to 1. Defaults to 0 with caveats, else 1. */
   readonly share?: ((providerId: string) => number) | undefined;

@@ -4,8 +4,7 @@ import { type Operation, operationOf } from "../manifest/chat-url.js";
 import { indexManifest, type Resolution } from "../manifest/lookup.js";
 import type { Manifest, ManifestProvider } from "../manifest/manifest-types.js";
 import { isOmniRoutesOwn } from "../manifest/origin.js";
-import type { Body } from "./export.js";
-import { type ParamCheck, paramCheck } from "./params.js";
+import { type Body, type ParamCheck, paramCheck } from "./params.js";
 import {
   isSwitchedOff,
   type RouterOptions,
@@ -79,12 +78,14 @@ function targetsOf(manifest: Manifest, settings: RouterSettings): Map<ManifestPr
     const route = saved && currentRoute(saved, provider);
     if (!route || (route.sidecar && isIncomplete)) continue;
     const operation = operationOf(provider.format);
+    const valueTests = operation && route.sidecar?.changedValues[operation];
+    const cleared = ["*", provider.id].flatMap((id) => settings.clearedParams.get(id) ?? []);
     targets.set(provider, {
       name: route.name,
       operation,
       models: route.models && new Set(route.models),
       takesUnlisted: provider.passthroughModels || !route.sidecar,
-      params: paramCheck(route, operation, settings.clearedParams.get(provider.id)),
+      params: paramCheck(route, valueTests ?? {}, cleared),
     });
   }
   return targets;
@@ -105,7 +106,7 @@ function difference(found: Found, target: Target, body: Body | undefined): Refus
   if (!body) return target.params.needsBody || unsupported?.length ? { reason: "params" } : undefined;
   const param =
     unsupported?.find((name) => Object.hasOwn(body, name) && body[name] !== undefined) ??
-    target.params.firstAltered(body);
+    target.params.firstAltered(body, found.upstreamModel);
   return param === undefined ? undefined : { reason: "params", param };
 }
 

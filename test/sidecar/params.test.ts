@@ -3,9 +3,9 @@ import { chatUrl, createRouter, toBifrostConfig, toCliProxyConfig } from "provid
 import { describe, expect, test } from "vitest";
 import { chat, entry } from "../support/entries.js";
 
-const models = [{ id: "m" }];
+const models = [{ id: "m" }, { id: "claude-opus" }];
 const manifest = buildManifest([
-  entry({ id: "a", models: [{ id: "m" }, { id: "picky", unsupportedParams: ["temperature"] }] }),
+  entry({ id: "a", models: [...models, { id: "picky", unsupportedParams: ["temperature"] }] }),
   entry({
     id: "b",
     unsupportedParams: ["tools"],
@@ -33,7 +33,8 @@ describe("Bifrost", () => {
     ["max_completion_tokens", 5],
     ["user", "u".repeat(65)],
     ["tool_choice", "any"],
-    ["tool_choice", "required"],
+    ["tool_choice", { type: "allowed_tools", allowed_tools: { mode: "auto" } }],
+    ["web_search_options", {}],
     ["stop", "END"],
     ["stream_options", { include_usage: false }],
     ["stream_options", { continuous_usage_stats: true }],
@@ -53,13 +54,32 @@ describe("Bifrost", () => {
     expect(route(chat("a/m", { ...fields, max_tokens: undefined })).backend).toBe("sidecar");
   });
 
+  test("a null or an empty list is no reason to stay, whatever the field", () => {
+    const messages = [{ role: "assistant", content: "Hi", audio: null, reasoning_details: [] }];
+    const body = chat("a/m", { messages, max_tokens: null, tool_choice: null, fallbacks: [] });
+    expect(route(body).backend).toBe("sidecar");
+  });
+
+  test.each([
+    ["a", "tool_choice", "required"],
+    ["a", "tool_choice", { type: "function", function: { name: "now" } }],
+    ["reply", "tool_choice", { type: "function", name: "now" }],
+    ["claude", "tool_choice", { type: "any" }],
+    ["claude", "temperature", 0],
+    ["claude", "top_k", 5],
+    ["claude", "top_p", 0.5],
+  ])("for provider %s, %s: %j stays only with a Claude model", (provider, param, value) => {
+    expect(route({ model: `${provider}/m`, [param]: value }).backend).toBe("sidecar");
+    expect(route({ model: `${provider}/claude-opus`, [param]: value })).toEqual(kept(provider, param));
+  });
+
   test("a name alone is not enough", () => {
     expect(route("a/m")).toEqual({ backend: "ts", reason: "params", provider: "a" });
   });
 
   test("each format has its own fields and operation", () => {
     expect(route(chat("claude/m", { max_tokens: 100 })).operation).toBe("/messages");
-    expect(route(chat("claude/m", { top_p: 0.5 }))).toEqual(kept("claude", "top_p"));
+    expect(route(chat("claude/m", { temperature: 1, top_p: 0.5 }))).toEqual(kept("claude", "top_p"));
     expect(route({ model: "reply/m", input: "Hi", max_output_tokens: 100 }).operation).toBe("/responses");
     expect(route(chat("reply/m"))).toEqual(kept("reply", "messages"));
     expect(route({ model: "reply/m", input: "Hi", top_p: 0.5 })).toEqual(kept("reply", "top_p"));
@@ -72,6 +92,14 @@ describe("Bifrost", () => {
     expect(cleared.route(chat("a/m", { max_tokens: 100, enable_thinking: true })).backend).toBe("sidecar");
     expect(cleared.route(chat("b/m", { max_tokens: 100 }))).toEqual(kept("b", "max_tokens"));
     expect(cleared.route(chat("a/picky", { temperature: 0 }))).toEqual(kept("a", "temperature"));
+  });
+
+  test("fields cleared under * go to every upstream, beside its own", () => {
+    const cleared = routerOf(bifrost, { clearedParams: { "*": ["max_tokens"], a: ["enable_thinking"] } });
+    const fields = { max_tokens: 100, enable_thinking: true };
+    expect(cleared.route(chat("a/m", fields)).backend).toBe("sidecar");
+    expect(cleared.route(chat("b/m", { max_tokens: 100 })).backend).toBe("sidecar");
+    expect(cleared.route(chat("b/m", fields))).toEqual(kept("b", "enable_thinking"));
   });
 
   test("a cleared max_tokens still stays if Bifrost would raise it", () => {
@@ -107,7 +135,7 @@ describe("inside a field, Bifrost", () => {
     ["cache_control on a part", { role: "user", content: [cached] }],
     ["cache_control on a message", { role: "user", content: "Hi", cache_control: {} }],
     ["a prefill switch", { role: "assistant", content: "{", prefix: true }],
-    ["reasoning_details", { role: "assistant", content: "", reasoning_details: [] }],
+    ["reasoning_details", { role: "assistant", content: "", reasoning_details: [{ data: "x" }] }],
     ["a video", { role: "user", content: [{ type: "video_url", video_url: { url: "data:," } }] }],
     ["an image's own option", { role: "user", content: [{ image_url: { url: "data:,", max_pixels: 9 } }] }],
     ["a tool call's signature", { role: "assistant", tool_calls: [{ ...call, extra_content: {} }] }],
@@ -125,14 +153,24 @@ describe("inside a field, Bifrost", () => {
     expect(route(chat("a/m", { tools: [tool, other] }))).toEqual(kept("a", "tools"));
   });
 
-  test("is trusted only with text in the other two formats", () => {
-    const text = [{ type: "text", text: "Hi" }];
-    const reasoning = { type: "reasoning", encrypted_content: "x" };
-    expect(route(chat("claude/m", { system: text })).backend).toBe("sidecar");
-    expect(route(chat("claude/m", { system: [cached] }))).toEqual(kept("claude", "system"));
-    expect(route(chat("claude/m", { tools: [] }))).toEqual(kept("claude", "tools"));
-    expect(route({ model: "reply/m", input: [{ role: "user", content: "Hi" }] }).backend).toBe("sidecar");
-    expect(route({ model: "reply/m", input: [reasoning] })).toEqual(kept("reply", "input"));
+  const block = (fields) => [{ role: "user", content: [fields] }];
+  const result = { type: "tool_result", tool_use_id: "toolu_1" };
+
+  test.each([
+    ["claude", "messages", [{ role: "system", content: "Be brief" }]],
+    ["claude", "messages", block(result)],
+    ["claude", "messages", block({ ...result, content: [{ type: "document", source: { url: "data:," } }] })],
+    ["claude", "messages", block({ type: "thinking", thinking: "Hm", signature: "x" })],
+    ["claude", "messages", block({ type: "image", source: { type: "file", file_id: "file_1" } })],
+    ["claude", "messages", block({ type: "tool_use", name: "computer", input: {} })],
+    ["claude", "messages", block({ type: "tool_use", name: "now", caller: { type: "code_execution" } })],
+    ["claude", "tools", [{ type: "bash_20250124", name: "bash" }]],
+    ["claude", "tool_choice", { type: "auto", disable_parallel_tool_use: true }],
+    ["reply", "input", block({ type: "input_text", text: "Hi", cache_control: {} })],
+    ["reply", "input", [{ type: "item_reference", id: "msg_1" }]],
+    ["reply", "reasoning", { effort: "xhigh" }],
+  ])("would change this for provider %s, in %s: %j", (provider, param, value) => {
+    expect(route({ model: `${provider}/m`, [param]: value })).toEqual(kept(provider, param));
   });
 
   test("gets the extensions of a provider whose messages are cleared, as CLIProxyAPI always does", () => {
@@ -160,11 +198,17 @@ describe("CLIProxyAPI", () => {
   test.each([
     ["reasoning_effort", "default"],
     ["reasoning_effort", null],
-    ["include_reasoning", true],
-    ["reasoning", { exclude: true }],
+    ["reasoning", { exclude: true, summary: "auto" }],
     ["stream_options", { include_usage: false }],
   ])("but %s: %j stays on the gateway", (param, value) => {
     expect(route(chat("a/m", { [param]: value }))).toEqual(kept("a", param));
+  });
+
+  test("one switch for showing the reasoning arrives, but of two it overwrites one", () => {
+    const reasoning = { effort: "low", exclude: true };
+    expect(route(chat("a/m", { reasoning })).backend).toBe("sidecar");
+    expect(route(chat("a/m", { include_reasoning: true })).backend).toBe("sidecar");
+    expect(route(chat("a/m", { reasoning, include_reasoning: true }))).toEqual(kept("a", "reasoning"));
   });
 
   test("a body in the Responses format, which it would translate, stays on the gateway", () => {
