@@ -24,14 +24,18 @@ interface CliProxyEntry {
   models: CliProxyModel[];
 }
 
-/** The part of CLIProxyAPI's `config.yaml` that an export fills. It holds the keys themselves. */
-export interface CliProxyConfig {
-  "openai-compatibility": (CliProxyEntry & { "api-key-entries": { "api-key": string }[] })[];
-  /** Always empty, because CLIProxyAPI rewrites every request that it sends from this section. */
-  "claude-api-key": [];
-  /** Always empty, for the same reason. */
-  "codex-api-key": [];
-}
+type CliProxyKeys = { "api-key": string }[];
+
+/** The part of CLIProxyAPI's `config.yaml` that an export fills, by `configVersion`. It holds the keys. */
+export type CliProxyConfig<Version extends 8 | undefined = undefined> = Version extends 8
+  ? { "api-keys": { "openai-compatibility": (CliProxyEntry & { keys: CliProxyKeys })[] } }
+  : {
+      "openai-compatibility": (CliProxyEntry & { "api-key-entries": CliProxyKeys })[];
+      /** Always empty, because CLIProxyAPI rewrites every request that it sends from this section. */
+      "claude-api-key": [];
+      /** Always empty, for the same reason. */
+      "codex-api-key": [];
+    };
 
 /** What CLIProxyAPI does to requests for these operations, whatever its settings. */
 const ALWAYS_REWRITTEN: Partial<Record<Operation, string>> = {
@@ -112,8 +116,9 @@ export const CLI_PROXY: Sidecar<CliProxyEntry> = {
 /**
  * Exports the providers that CLIProxyAPI would call exactly as the gateway does. CLIProxyAPI has no
  * syntax for environment variables, so `config` holds what `apiKey` returns: treat it as a secret.
+ * Pass `configVersion: 8` for version 8, which discards the older layout if its file has the newer one.
  *
- * @throws `invalid-argument` without `apiKey`.
+ * @throws `invalid-argument` without `apiKey`, or for another `configVersion`.
  * @example
  * ```ts
  * import type { Manifest } from "provider-plugin-kit";
@@ -125,14 +130,25 @@ export const CLI_PROXY: Sidecar<CliProxyEntry> = {
  * const configYaml = JSON.stringify({ host: "127.0.0.1", port: 8317, ...config }); // JSON is valid YAML.
  * ```
  */
-export function toCliProxyConfig(
+export function toCliProxyConfig<Version extends 8 | undefined = undefined>(
   manifest: Manifest,
-  options: { readonly apiKey: (provider: ManifestProvider) => string | undefined },
-): SidecarExport<CliProxyConfig> {
+  options: {
+    readonly apiKey: (provider: ManifestProvider) => string | undefined;
+    readonly configVersion?: Version;
+  },
+): SidecarExport<CliProxyConfig<Version>> {
   if (typeof options?.apiKey !== "function") {
     throw new PluginKitError("invalid-argument", "apiKey must be a function");
   }
-  const config: CliProxyConfig = { "openai-compatibility": [], "claude-api-key": [], "codex-api-key": [] };
+  const isVersion8 = options.configVersion === 8;
+  if (!isVersion8 && isGiven(options.configVersion)) {
+    throw new PluginKitError(
+      "invalid-argument",
+      "configVersion must be 8, or left out for an earlier version",
+    );
+  }
+  const entries: CliProxyEntry[] = [];
+  const keysField = isVersion8 ? "keys" : "api-key-entries";
   const result = exportProviders(manifest, CLI_PROXY, (entry, provider) => {
     const given = provider.auth.type === "none" ? "" : (options.apiKey(provider) ?? "");
     if (typeof given !== "string") {
@@ -142,8 +158,17 @@ export function toCliProxyConfig(
     if (/\p{Cc}/u.test(key))
       return "its key holds a line break or another control character; correct the key";
     if (!key && provider.auth.type === "apikey") return "it needs a key; return one from apiKey";
-    config["openai-compatibility"].push({ ...entry, "api-key-entries": key ? [{ "api-key": key }] : [] });
+    entries.push({ ...entry, [keysField]: key ? [{ "api-key": key }] : [] });
     return undefined;
   });
-  return { config, ...result };
+  if (isVersion8) {
+    // It renames this field to max_tokens, which OpenAI's reasoning models refuse.
+    for (const route of Object.values(result.routes))
+      Object.assign(route, { alters: ["max_completion_tokens"] });
+  }
+  const section = { "openai-compatibility": entries };
+  const config = isVersion8
+    ? { "api-keys": section }
+    : { ...section, "claude-api-key": [], "codex-api-key": [] };
+  return { config: config as CliProxyConfig<Version>, ...result };
 }

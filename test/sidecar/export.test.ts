@@ -4,12 +4,13 @@ import { registryArbitrary } from "provider-plugin-kit/arbitraries";
 import { createRouter, toBifrostConfig, toCliProxyConfig } from "provider-plugin-kit/sidecar";
 import { describe, expect, test } from "vitest";
 import saved from "../manifest/released/saved.json";
-import { entry, inOmniRoutesForm, thrown } from "../support/entries.js";
+import { chat, entry, inOmniRoutesForm, thrown } from "../support/entries.js";
 import { hasShared, sharedJson } from "../support/shared.mjs";
 import { viaBifrost, viaCliProxy } from "../support/sidecars.js";
 import { variedRegistry } from "../support/varied-registry.mjs";
 
 const toCliProxy = (manifest) => toCliProxyConfig(manifest, { apiKey: () => "KEY" });
+const toCliProxy8 = (manifest) => toCliProxyConfig(manifest, { apiKey: () => "KEY", configVersion: 8 });
 const one = (fields, options) => buildManifest([entry({ models: [{ id: "m" }], ...fields })], options);
 
 /** What the gateway itself sends, from the registry entry. */
@@ -29,6 +30,7 @@ function ownRequest({ baseUrl, chatPath, urlSuffix, format, authType, authHeader
 describe.each([
   ["Bifrost", toBifrostConfig, viaBifrost, 160],
   ["CLIProxyAPI", toCliProxy, viaCliProxy, 115],
+  ["CLIProxyAPI 8", toCliProxy8, viaCliProxy, 115],
 ])("%s", (_, toConfig, via, atLeast) => {
   /** Routes every model, and compares what the sidecar would send with what the gateway would. */
   function checkExport(registry) {
@@ -252,4 +254,33 @@ test("CLIProxyAPI gets no model that it would change, and no provider without it
   const keyless = (fields) => toCliProxyConfig(one(fields), { apiKey: () => undefined }).skipped;
   expect(keyless({})).toMatchObject([{ reason: expect.stringContaining("needs a key") }]);
   expect(keyless({ authType: "optional" })).toEqual([]);
+});
+
+describe("for version 8 of CLIProxyAPI", () => {
+  test("the entries move under api-keys, and no other section is written", () => {
+    const [{ "api-key-entries": keys, ...rest }] = toCliProxy(one()).config["openai-compatibility"];
+    expect(toCliProxy8(one()).config).toEqual({
+      "api-keys": { "openai-compatibility": [{ ...rest, keys }] },
+    });
+  });
+
+  test("a provider with no key has an empty list of them, since the server requires one", () => {
+    const { config } = toCliProxy8(one({ authType: "none" }));
+    expect(config["api-keys"]["openai-compatibility"][0].keys).toEqual([]);
+  });
+
+  test("max_completion_tokens, which it renames, stays on the gateway unless it is cleared", () => {
+    const routes = JSON.parse(JSON.stringify(toCliProxy8(one()).routes));
+    const route = (fields, clearedParams) =>
+      createRouter(one(), { routes, mode: "auto", clearedParams }).route(chat("acme/m", fields));
+    const limit = { max_completion_tokens: 100 };
+    expect(route(limit)).toMatchObject({ reason: "params", param: "max_completion_tokens" });
+    expect(route(limit, { "*": ["max_completion_tokens"] }).backend).toBe("sidecar");
+    expect(route({ max_tokens: 100 }).backend).toBe("sidecar");
+  });
+
+  test.each([9, "8"])("a configVersion of %j is refused", (configVersion) => {
+    const error = thrown(() => toCliProxyConfig(one(), { apiKey: () => "KEY", configVersion }));
+    expect(error.message).toContain("configVersion must be 8");
+  });
 });

@@ -12,10 +12,12 @@ export function viaBifrost(config, requested) {
 }
 
 export function viaCliProxy(config, requested) {
-  for (const entry of config["openai-compatibility"]) {
+  // Version 8 reads the older list only if the newer one is absent.
+  const newer = config["api-keys"]?.["openai-compatibility"];
+  for (const entry of newer ?? config["openai-compatibility"]) {
     const model = entry.models.find(({ alias }) => `${entry.prefix}/${alias}` === requested);
     if (!model) continue;
-    const key = entry["api-key-entries"][0]?.["api-key"];
+    const key = entry[newer ? "keys" : "api-key-entries"][0]?.["api-key"];
     return {
       url: `${entry["base-url"]}/chat/completions`,
       auth: key && `authorization: Bearer ${key}`,
