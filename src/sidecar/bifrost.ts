@@ -54,8 +54,9 @@ const SUPPORT: Readonly<Record<Operation, Support>> = {
   },
 };
 
-/** OmniRoute allows a call this long. */
-const DEFAULT_TIMEOUT_MS = 600_000;
+/** The timeout of a model that has none of its own. OmniRoute's default is ten minutes. */
+export const usualTimeoutMs = (provider: ManifestProvider): number => provider.timeoutMs || 600_000;
+
 /** Bifrost refuses an idle timeout outside this range. */
 const IDLE_SECONDS = { min: 5, max: 3600 };
 
@@ -79,7 +80,10 @@ export const BIFROST: Sidecar<BifrostEntry> = {
     const { baseType, sends, requestTypes, alters } = SUPPORT[operation];
     const mismatch = authMismatch(provider, "Bifrost", sends);
     if (mismatch) return mismatch;
-    const seconds = Math.ceil((provider.timeoutMs || DEFAULT_TIMEOUT_MS) / 1000);
+    // Bifrost has one timeout for a provider, and it must cut off none of the models.
+    let longestMs = usualTimeoutMs(provider);
+    for (const { timeoutMs = 0 } of provider.models) longestMs = Math.max(longestMs, timeoutMs);
+    const seconds = Math.ceil(longestMs / 1000);
     const entry: BifrostEntry = {
       network_config: {
         base_url: origin,

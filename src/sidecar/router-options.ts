@@ -26,7 +26,7 @@ export interface RouterOptions {
    * every provider. Check the upstream first.
    */
   readonly clearedParams?: Readonly<Record<string, readonly string[]>> | undefined;
-  /** The part of a provider's requests to send, from 0 to 1. Defaults to 0 with caveats, else 1. */
+  /** The part of a provider's requests to send, from 0 to 1. Defaults to 1, or 0 for a model with a caveat. */
   readonly share?: ((providerId: string) => number) | undefined;
   /** Defaults to 5,000. */
   readonly cooldownMs?: number | undefined;

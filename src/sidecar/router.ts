@@ -1,5 +1,6 @@
 import { isObject } from "../core/checks.js";
 import { timeLeft } from "../core/deadline.js";
+import { sharedCaveats } from "../manifest/catalog.js";
 import { type Operation, operationOf } from "../manifest/chat-url.js";
 import { indexManifest, type Resolution } from "../manifest/lookup.js";
 import type { Manifest, ManifestProvider } from "../manifest/manifest-types.js";
@@ -67,6 +68,9 @@ interface Target {
   readonly operation: Operation | undefined;
   readonly models: ReadonlySet<string> | undefined;
   readonly takesUnlisted: boolean;
+  readonly timeoutMs: number;
+  /** Whether a caveat applies to all of the provider's models. */
+  readonly hasCaveats: boolean;
   readonly params: ParamCheck;
 }
 
@@ -85,6 +89,8 @@ function targetsOf(manifest: Manifest, settings: RouterSettings): Map<ManifestPr
       operation,
       models: route.models && new Set(route.models),
       takesUnlisted: provider.passthroughModels || !route.sidecar,
+      timeoutMs: route.timeoutMs ?? Number.POSITIVE_INFINITY,
+      hasCaveats: sharedCaveats(provider).length > 0,
       params: paramCheck(route, valueTests ?? {}, cleared),
     });
   }
@@ -99,6 +105,7 @@ function difference(found: Found, target: Target, body: Body | undefined): Refus
   const { provider, model } = found;
   if (!model && !target.takesUnlisted) return { reason: "model-unlisted" };
   if (target.models && !target.models.has(found.upstreamModel)) return { reason: "not-exported" };
+  if ((model?.timeoutMs ?? 0) > target.timeoutMs) return { reason: "not-exported" };
   if ((model?.targetFormat ?? provider.format) !== provider.format) return { reason: "format-mismatch" };
 
   // The gateway removes these from the body, and a sidecar would pass them on.
@@ -168,7 +175,7 @@ export function createRouter(source: Manifest | (() => Manifest), options: Route
     const refusal = difference(found, target, body);
     if (refusal) return { backend: "ts", provider, ...refusal };
 
-    const usualShare = sidecar.caveats?.length ? 0 : 1;
+    const usualShare = target.hasCaveats || found.model?.caveats?.length ? 0 : 1;
     const part = share ? share(provider) : usualShare;
     const isChosen = part >= 1 || random() < part;
     if (!isChosen) return { backend: "ts", reason: "not-promoted", provider };

@@ -1,7 +1,7 @@
 import { type Cursor, nonBlank, object, optional, report, texts } from "../core/checks.js";
 import { chatUrl, writtenUrl } from "../manifest/chat-url.js";
 import type { ManifestProvider } from "../manifest/manifest-types.js";
-import { BIFROST } from "./bifrost.js";
+import { BIFROST, usualTimeoutMs } from "./bifrost.js";
 import { CLI_PROXY } from "./cliproxy.js";
 import { planExport, type Sidecar, type SidecarRoute } from "./export.js";
 import { exportedName } from "./upstream.js";
@@ -18,6 +18,8 @@ export interface Route {
   /** Absent from a route of the host's own. */
   readonly sidecar: Sidecar | undefined;
   readonly fingerprint: SidecarRoute["fingerprint"];
+  /** Present if the sidecar would cut off a model whose own timeout is longer than this. */
+  readonly timeoutMs?: number;
 }
 
 /** Checks and copies one route. */
@@ -51,7 +53,13 @@ function upgraded(route: Route, provider: ManifestProvider): Route | undefined {
     // That version's configuration for CLIProxyAPI lacked the setting that protects this field.
     alters: sidecar === CLI_PROXY ? ["reasoning_effort"] : today.route.alters,
     keeps: today.route.keeps,
+    ...(sidecar === BIFROST && { timeoutMs: usualTimeoutMs(provider) }),
   };
+}
+
+function fingerprintOf(sidecar: Sidecar, provider: ManifestProvider): string | undefined {
+  const planned = planExport(sidecar, provider);
+  return typeof planned === "string" ? undefined : planned.route.fingerprint;
 }
 
 /** The route as it applies to the provider today, or `undefined` if the sidecar's configuration is stale. */
@@ -59,6 +67,10 @@ export function currentRoute(route: Route, provider: ManifestProvider): Route | 
   if (route.url !== chatUrl(provider) && route.url !== writtenUrl(provider)) return undefined;
   // The exports of version 0.1.0 named no sidecar, so only the name tells them from the host's own routes.
   if (!route.sidecar) return route.name === exportedName(provider) ? upgraded(route, provider) : route;
-  const today = planExport(route.sidecar, provider);
-  return typeof today !== "string" && today.route.fingerprint === route.fingerprint ? route : undefined;
+  if (route.fingerprint === fingerprintOf(route.sidecar, provider)) return route;
+  // An export that knew of no slower model, as those of earlier releases did not, still serves the others.
+  const timeoutMs = usualTimeoutMs(provider);
+  const models = provider.models.filter((model) => (model.timeoutMs ?? 0) <= timeoutMs);
+  const isCurrent = route.fingerprint === fingerprintOf(route.sidecar, { ...provider, models });
+  return isCurrent ? { ...route, timeoutMs } : undefined;
 }

@@ -193,6 +193,17 @@ test.each([
   },
 );
 
+test("Bifrost waits as long as the provider's slowest model needs, and a quick one shortens nothing", () => {
+  const network = (timeoutMs) =>
+    toBifrostConfig(one({ timeoutMs: 60_000, models: [{ id: "m", timeoutMs }] })).config.providers["gw-acme"]
+      .network_config;
+  expect(network(900_000)).toMatchObject({
+    default_request_timeout_in_seconds: 900,
+    stream_idle_timeout_in_seconds: 900,
+  });
+  expect(network(5000).default_request_timeout_in_seconds).toBe(60);
+});
+
 test("Bifrost calls a provider whose key is optional without one, if keyEnv gives none", () => {
   const { config } = toBifrostConfig(one({ authType: "optional" }), { keyEnv: () => undefined });
   expect(viaBifrost(config, "gw-acme/m").auth).toBeUndefined();

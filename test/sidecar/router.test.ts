@@ -97,6 +97,19 @@ test("prefer settles a shared name, and share decides the rest", () => {
   expect(backend(Number.NaN, 0)).toBe("ts");
 });
 
+test("a model's caveat holds back that model, under any name, and an entry's holds back all", () => {
+  const models = [{ id: "plain" }, { id: "odd", aliases: ["o"], strip: ["image"] }];
+  const mixed = buildManifest([
+    entry({ id: "a", models, passthroughModels: true }),
+    entry({ id: "b", models, headers: { x: "y" } }),
+  ]);
+  const options = { routes: toBifrostConfig(mixed).routes };
+  const { route } = router(options, mixed);
+  for (const model of ["a/plain", "a/unlisted"]) expect(route(model).backend, model).toBe("sidecar");
+  for (const model of ["a/odd", "a/o", "b/plain"]) expect(route(model).reason, model).toBe("not-promoted");
+  expect(router({ ...options, share: () => 1 }, mixed).route("a/odd").backend).toBe("sidecar");
+});
+
 test("a failure cools one provider down, or all of them, but not in bifrost mode", () => {
   const clock = manualClock();
   const { route, reportFailure, reportSuccess } = router({ now: clock.now });

@@ -4,6 +4,7 @@ import { describe, expect, test } from "vitest";
 import registry from "../manifest/released/registry.json";
 import saved from "../manifest/released/saved.json";
 import { chat, entry } from "../support/entries.js";
+import previous from "./saved-by-83cb17f.json";
 
 const CHANGES = [
   { baseUrl: "https://moved.test/v1" },
@@ -21,6 +22,8 @@ const CHANGES = [
   { models: [{ id: "m" }, { id: "added" }] },
   { models: [{ id: "m", name: "Renamed" }] },
   { models: [{ id: "m", toolCalling: true }] },
+  { models: [{ id: "m", timeoutMs: 900_000 }] },
+  { models: [{ id: "m", timeoutMs: 1000 }] },
   { alias: "a" },
   { authHeader: "Authorization", authPrefix: "Bearer" },
   { modelsUrl: "https://api.acme.test/v1/models" },
@@ -72,6 +75,12 @@ describe("routes saved by 0.1.0", () => {
     expect(route({ model: "reply/m" }).reason).toBe("not-exported");
   });
 
+  test("for Bifrost, they do not serve a model that needs more time than they were given", () => {
+    const slow = buildManifest([{ ...registry[0], models: [{ id: "m", timeoutMs: 900_000 }] }]);
+    expect(routerOf(saved.bifrostRoutes, slow).route(chat("pl/m")).reason).toBe("not-exported");
+    expect(routerOf(saved.cliProxyRoutes, slow).route(chat("pl/m")).backend).toBe("sidecar");
+  });
+
   test("one with a doubled path is not used", () => {
     expect(saved.bifrostRoutes.twice.url).toContain("/v1//chat");
     expect(routerOf(saved.bifrostRoutes).route(chat("twice/m")).reason).toBe("not-exported");
@@ -87,5 +96,38 @@ describe("routes saved by 0.1.0", () => {
     for (const routes of [saved.bifrostRoutes, saved.cliProxyRoutes]) {
       expect(routerOf(routes, changed).route(chat("pl/m")).reason).toBe("not-exported");
     }
+  });
+});
+
+describe("what commit 83cb17f saved", () => {
+  const { bifrostRoutes, cliProxyRoutes } = previous;
+  const rebuilt = buildManifest(previous.registry);
+  const decide = (manifest, routes, body) => createRouter(manifest, { routes, mode: "auto" }).route(body);
+
+  describe.each(Object.entries({ bifrostRoutes, cliProxyRoutes }))("%s", (_, routes) => {
+    test("with its manifest, which names no model's caveat, that provider stays held back", () => {
+      const manifest = parseManifest(previous.manifest);
+      expect(decide(manifest, routes, chat("acme/plain")).model).toBe("gw-acme/plain");
+      expect(decide(manifest, routes, chat("mixed/plain")).reason).toBe("not-promoted");
+      expect(decide(manifest, routes, chat("mixed/odd")).reason).toBe("not-promoted");
+    });
+
+    test("with a manifest built today, only the model with the caveat does", () => {
+      expect(decide(rebuilt, routes, chat("mixed/plain")).model).toBe("gw-mixed/plain");
+      expect(decide(rebuilt, routes, chat("mixed/odd")).reason).toBe("not-promoted");
+    });
+  });
+
+  test("only a model that Bifrost would cut off waits for a new export", () => {
+    expect(decide(rebuilt, bifrostRoutes, chat("acme/plain")).backend).toBe("sidecar");
+    expect(decide(rebuilt, bifrostRoutes, chat("acme/quick")).backend).toBe("sidecar");
+    expect(decide(rebuilt, bifrostRoutes, chat("acme/slow")).reason).toBe("not-exported");
+    expect(decide(rebuilt, toBifrostConfig(rebuilt).routes, chat("acme/slow")).backend).toBe("sidecar");
+    expect(decide(rebuilt, cliProxyRoutes, chat("acme/slow")).backend).toBe("sidecar");
+  });
+
+  test("its routes keep back the fields that they list", () => {
+    expect(decide(rebuilt, bifrostRoutes, chat("quill/plain")).operation).toBe("/messages");
+    expect(decide(rebuilt, bifrostRoutes, chat("quill/plain", { top_k: 5 })).param).toBe("top_k");
   });
 });
