@@ -1,6 +1,5 @@
 import { callable, checked, object, optional, quote } from "../core/checks.js";
 import { PluginKitError } from "../core/error.js";
-import type { Operation } from "../manifest/chat-url.js";
 import type { Manifest, ManifestProvider } from "../manifest/manifest-types.js";
 import { REQUEST_FIELDS } from "./bifrost-requests.js";
 import { exportProviders, type Sidecar, type SidecarExport } from "./export.js";
@@ -29,29 +28,15 @@ export interface BifrostConfig {
   >;
 }
 
-interface Support {
-  readonly baseType: string;
-  /** How it sends the key. */
-  readonly sends: string;
-  readonly requestTypes: readonly string[];
-  readonly alters: readonly string[];
-}
-
 const CHAT = ["chat_completion", "chat_completion_stream"];
 const RESPONSES = ["responses", "responses_stream"];
 
-/** How Bifrost serves each operation. */
-const SUPPORT: Readonly<Record<Operation, Support>> = {
-  // max_tokens becomes max_completion_tokens, which some upstreams ignore. They then run uncapped.
-  "/chat/completions": { baseType: "openai", sends: BEARER, requestTypes: CHAT, alters: ["max_tokens"] },
-  "/responses": { baseType: "openai", sends: BEARER, requestTypes: RESPONSES, alters: [] },
+/** How Bifrost serves each operation, and how it `sends` the key. */
+const SUPPORT = {
+  "/chat/completions": { baseType: "openai", sends: BEARER, requestTypes: CHAT },
+  "/responses": { baseType: "openai", sends: BEARER, requestTypes: RESPONSES },
   // Bifrost files an inbound Messages request under "responses".
-  "/messages": {
-    baseType: "anthropic",
-    sends: "x-api-key",
-    requestTypes: [...CHAT, ...RESPONSES],
-    alters: [],
-  },
+  "/messages": { baseType: "anthropic", sends: "x-api-key", requestTypes: [...CHAT, ...RESPONSES] },
 };
 
 /** The timeout of a model that has none of its own. OmniRoute's default is ten minutes. */
@@ -77,7 +62,7 @@ export const BIFROST: Sidecar<BifrostEntry> = {
   id: "bifrost",
   changedValues: REQUEST_FIELDS,
   plan({ provider, operation, origin, path, query }) {
-    const { baseType, sends, requestTypes, alters } = SUPPORT[operation];
+    const { baseType, sends, requestTypes } = SUPPORT[operation];
     const mismatch = authMismatch(provider, "Bifrost", sends);
     if (mismatch) return mismatch;
     // Bifrost has one timeout for a provider, and it must cut off none of the models.
@@ -97,8 +82,10 @@ export const BIFROST: Sidecar<BifrostEntry> = {
         request_path_overrides: Object.fromEntries(requestTypes.map((type) => [type, path + query])),
       },
     };
+    // It becomes max_completion_tokens, which some upstreams ignore. They then run uncapped.
+    const alters = operation === "/chat/completions" ? ["max_tokens"] : [];
     const keeps = Object.keys(REQUEST_FIELDS[operation]).filter((name) => !alters.includes(name));
-    return { entry, alters: [...alters], keeps };
+    return { entry, alters, keeps };
   },
 };
 

@@ -67,15 +67,10 @@ function admit(trial: Trial, backend: ParitySample["backend"]): boolean {
 
 function checkSample(sample: ParitySample): void {
   const { provider, backend, ok, latencyMs }: ParitySample = Object(sample);
-  if (
-    typeof provider !== "string" ||
-    (backend !== "ts" && backend !== "sidecar") ||
-    typeof ok !== "boolean"
-  ) {
-    throw new PluginKitError(
-      "invalid-argument",
-      'A sample needs a provider id, a backend of "ts" or "sidecar", and ok',
-    );
+  const isBackend = backend === "ts" || backend === "sidecar";
+  if (typeof provider !== "string" || !isBackend || typeof ok !== "boolean") {
+    const message = 'A sample needs a provider id, a backend of "ts" or "sidecar", and ok';
+    throw new PluginKitError("invalid-argument", message);
   }
   if (ok && !(Number.isFinite(latencyMs) && latencyMs >= 0)) {
     throw new PluginKitError("invalid-argument", "latencyMs must be a finite number of at least 0");
@@ -84,7 +79,7 @@ function checkSample(sample: ParitySample): void {
 
 /**
  * Creates a tracker that promotes a provider once the sidecar is shown to be no worse, and demotes it
- * once it is shown to be worse. It keeps 38 bytes × `window` per provider, in this process only.
+ * once it is shown to be worse. It keeps its samples in this process only.
  *
  * @throws `invalid-argument`
  * @example
@@ -106,9 +101,9 @@ export function createParityTracker(options?: ParityThresholds): ParityTracker {
   const trialShare = numberOption("trialShare", thresholds.trialShare, 0.05, 0, 1);
   const promotedShare = numberOption("promotedShare", thresholds.promotedShare, 0.95, 0, 1);
   const trials = new Map<string, Trial>();
-  const newTrial = (window: number): Trial => ({
-    ts: newBackend(window),
-    sidecar: newBackend(window),
+  const newTrial = (): Trial => ({
+    ts: newBackend(size),
+    sidecar: newBackend(size),
     credit: 0,
     status: "insufficient-data",
     findings: {},
@@ -118,13 +113,10 @@ export function createParityTracker(options?: ParityThresholds): ParityTracker {
   function judge(trial: Trial): void {
     const { ts, sidecar } = trial;
     if (fewest(trial) < Math.min(MIN_TO_HOLD, minSamples)) return;
-    const rates = (measure: "requests" | "streams" | "params") =>
-      compareRates(
-        sidecar[measure],
-        ts[measure],
-        margin,
-        Math.max(sidecar[measure].total / sidecar.requests.total, ts[measure].total / ts.requests.total),
-      );
+    function rates(measure: "requests" | "streams" | "params"): Finding {
+      const frequency = (backend: Backend) => backend[measure].total / backend.requests.total;
+      return compareRates(sidecar[measure], ts[measure], margin, Math.max(frequency(sidecar), frequency(ts)));
+    }
     const latency = (quantiles: readonly number[]) =>
       compareLatencies(sidecar.latencies, ts.latencies, quantiles, ratio, slackMs);
     const tail = latency(TAIL);
@@ -155,11 +147,8 @@ export function createParityTracker(options?: ParityThresholds): ParityTracker {
   return {
     record(sample) {
       checkSample(sample);
-      let trial = trials.get(sample.provider);
-      if (!trial) {
-        trial = newTrial(size);
-        trials.set(sample.provider, trial);
-      }
+      const trial = trials.get(sample.provider) ?? newTrial();
+      trials.set(sample.provider, trial);
       if (!admit(trial, sample.backend)) return;
       const backend = trial[sample.backend];
       backend.requests.add(sample.ok);
@@ -169,7 +158,7 @@ export function createParityTracker(options?: ParityThresholds): ParityTracker {
       judge(trial);
     },
     verdict(providerId) {
-      const trial = trials.get(providerId) ?? newTrial(0);
+      const trial = trials.get(providerId) ?? newTrial();
       return {
         status: trial.status,
         reasons: reasonsOf(trial),

@@ -4,27 +4,20 @@ export interface Tally {
   readonly failed: number;
 }
 
-const NO_OUTCOME = 0;
-const SUCCEEDED = 1;
-const FAILED = 2;
-
 /** A tally over the last `size` requests, of which some have no outcome to count. */
 export function outcomeWindow(size: number): Tally & { add(ok: boolean | undefined): void } {
-  const ring = new Uint8Array(size);
-  let next = 0;
-  function count(outcome: number | undefined, change: 1 | -1): void {
-    if (outcome !== NO_OUTCOME) tally.total += change;
-    if (outcome === FAILED) tally.failed += change;
+  const recent: (boolean | undefined)[] = [];
+  function count(ok: boolean | undefined, change: 1 | -1): void {
+    if (typeof ok === "boolean") tally.total += change;
+    if (ok === false) tally.failed += change;
   }
   const tally = {
     total: 0,
     failed: 0,
     add(ok: boolean | undefined) {
-      count(ring[next], -1);
-      if (typeof ok === "boolean") ring[next] = ok ? SUCCEEDED : FAILED;
-      else ring[next] = NO_OUTCOME;
-      count(ring[next], 1);
-      next = (next + 1) % size;
+      if (recent.length === size) count(recent.shift(), -1);
+      recent.push(ok);
+      count(ok, 1);
     },
   };
   return tally;
@@ -39,13 +32,12 @@ export interface LatencyWindow {
 }
 
 export function latencyWindow(size: number): LatencyWindow {
-  const ring = new Float64Array(size);
-  const sorted = new Float64Array(size);
-  let next = 0;
+  const recent: number[] = [];
+  const sorted: number[] = [];
 
   function rankOf(ms: number): number {
     let low = 0;
-    let high = latencies.total;
+    let high = sorted.length;
     while (low < high) {
       const middle = (low + high) >> 1;
       if ((sorted[middle] as number) < ms) low = middle + 1;
@@ -57,17 +49,9 @@ export function latencyWindow(size: number): LatencyWindow {
   const latencies = {
     total: 0,
     add(ms: number) {
-      if (latencies.total === size) {
-        const oldest = rankOf(ring[next] as number);
-        sorted.copyWithin(oldest, oldest + 1);
-        latencies.total--;
-      }
-      const rank = rankOf(ms);
-      sorted.copyWithin(rank + 1, rank, latencies.total);
-      latencies.total++;
-      sorted[rank] = ms;
-      ring[next] = ms;
-      next = (next + 1) % size;
+      if (recent.length === size) sorted.splice(rankOf(recent.shift() as number), 1);
+      sorted.splice(rankOf(ms), 0, ms);
+      latencies.total = recent.push(ms);
     },
     quantile(q: number, z = 0) {
       const { total } = latencies;

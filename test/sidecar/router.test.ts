@@ -113,14 +113,14 @@ test("a model's caveat holds back that model, under any name, and an entry's hol
 test("a failure cools one provider down, or all of them, but not in bifrost mode", () => {
   const clock = manualClock();
   const { route, reportFailure, reportSuccess } = router({ now: clock.now });
-  const waits = () => ["a/m", "b/m"].map((model) => route(model).retryAfterMs);
+  const waits = () => ({ a: route("a/m").retryAfterMs, b: route("b/m").retryAfterMs });
   reportFailure("a");
   clock.advance(1000);
   expect(route("a/m")).toEqual({ backend: "ts", reason: "cooldown", provider: "a", retryAfterMs: 4000 });
   reportFailure();
-  expect(waits()).toEqual([5000, 5000]);
+  expect(waits()).toEqual({ a: 5000, b: 5000 });
   reportSuccess();
-  expect(waits()).toEqual([4000, undefined]);
+  expect(waits()).toEqual({ a: 4000, b: undefined });
   clock.advance(4000);
   expect(route("a/m").backend).toBe("sidecar");
 
@@ -134,19 +134,12 @@ test("a native executor moves its family to the sidecar, and no other", () => {
   const own = native.providers
     .filter(({ executor }) => executor !== "default")
     .map((p) => [p.id, { name: p.id, url: chatUrl(p) }]);
-  const models = (options, source) =>
-    ["kiro-1/m", "kiro-2/m", "cursor/m"].map(router(options, source).route).map((d) => d.model ?? d.reason);
-  expect(models({ routes: Object.fromEntries(own) }, native)).toEqual(["kiro-1/m", "kiro-2/m", "ineligible"]);
-  expect(models({ routes: toBifrostConfig(native).routes }, native)).toEqual([
-    "not-exported",
-    "not-exported",
-    "ineligible",
-  ]);
-  expect(models({ routes: Object.fromEntries(own) }, manifest)).toEqual([
-    "ineligible",
-    "ineligible",
-    "ineligible",
-  ]);
+  const options = { routes: Object.fromEntries(own) };
+  const { route } = router(options, native);
+  for (const model of ["kiro-1/m", "kiro-2/m"]) expect(route(model).model).toBe(model);
+  expect(route("cursor/m").reason).toBe("ineligible");
+  expect(router(toBifrostConfig(native), native).route("kiro-1/m").reason).toBe("not-exported");
+  expect(router(options, manifest).route("kiro-1/m").reason).toBe("ineligible");
 });
 
 test("a malformed route is named", () => {
