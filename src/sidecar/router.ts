@@ -104,16 +104,16 @@ type Refusal = { readonly reason: RouteReason; readonly param?: string };
 function difference(found: Found, target: Target, body: Body | undefined): Refusal | undefined {
   const { provider, model } = found;
   if (!model && !target.takesUnlisted) return { reason: "model-unlisted" };
-  if (target.models && !target.models.has(found.upstreamModel)) return { reason: "not-exported" };
-  if ((model?.timeoutMs ?? 0) > target.timeoutMs) return { reason: "not-exported" };
+  const isServed = target.models?.has(found.upstreamModel) ?? true;
+  const isCutOff = (model?.timeoutMs ?? 0) > target.timeoutMs;
+  if (!isServed || isCutOff) return { reason: "not-exported" };
   if ((model?.targetFormat ?? provider.format) !== provider.format) return { reason: "format-mismatch" };
 
   // The gateway removes these from the body, and a sidecar would pass them on.
   const unsupported = model?.unsupportedParams ?? provider.unsupportedParams;
   if (!body) return target.params.needsBody || unsupported?.length ? { reason: "params" } : undefined;
-  const param =
-    unsupported?.find((name) => Object.hasOwn(body, name) && body[name] !== undefined) ??
-    target.params.firstAltered(body, found.upstreamModel);
+  const removed = unsupported?.find((name) => Object.hasOwn(body, name) && body[name] !== undefined);
+  const param = removed ?? target.params.firstAltered(body, found.upstreamModel);
   return param === undefined ? undefined : { reason: "params", param };
 }
 
