@@ -75,6 +75,9 @@ static int call_host(void *context, const char *method, const uint8_t *request, 
 }
 
 static void load(void) {
+  /* The test asks for this after an unload's reply. The reply's lock shows that order to the thread sanitizer. */
+  pthread_mutex_lock(&write_lock);
+  pthread_mutex_unlock(&write_lock);
   host = malloc(sizeof *host);
   *host = (host_table){1, malloc(sizeof(int)), call_host, release_host_reply};
   *(int *)host->context = 1;
@@ -97,8 +100,10 @@ static void *run_call(void *argument) {
   if (strcmp(call->method, "test.load") == 0) load();
   else if (strcmp(call->method, "test.unload") == 0) unload();
   else if (plugin.call(call->method, call->body.length ? call->body.data : NULL, call->body.length, &reply)) abort();
+  /* Once the test has its reply, it may load the library again, which rewrites the table. */
+  void (*release)(void *, size_t) = reply.data ? plugin.release : NULL;
   send_to_test(call->id, "", reply.data, reply.length);
-  if (reply.data) plugin.release(reply.data, reply.length);
+  if (release) release(reply.data, reply.length);
   free(call->method);
   free(call->body.data);
   free(call);
