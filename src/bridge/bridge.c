@@ -3,6 +3,8 @@
  *
  *     cc -O2 -shared -fPIC -pthread -o acme.so bridge.c -ldl
  *
+ * On macOS, the server looks for acme.dylib instead.
+ *
  * acme.so starts `node acme.mjs` from its own folder. The socket on that child's descriptor 3 carries the server's
  * calls and their replies, and the one on descriptor 4 carries the child's. Its standard output stays the
  * server's, so nothing that it prints can break a frame.
@@ -42,6 +44,11 @@
 /* A working child answers every call within 30 seconds, if only with an error. One that takes this long is stuck. */
 #ifndef BRIDGE_TIMEOUT_SECONDS
 #define BRIDGE_TIMEOUT_SECONDS 45
+#endif
+
+/* macOS lacks this flag. There, a program that the server starts just as a socket pair is made can inherit it. */
+#ifndef SOCK_CLOEXEC
+#define SOCK_CLOEXEC 0
 #endif
 
 enum {
@@ -219,19 +226,31 @@ static bool read_frame(int socket, frame *received, const char **fault) {
   return false;
 }
 
+/*
+ * Gives a socket a descriptor that no program inherits, or closes it and returns -1. The number is above those that
+ * the child uses, so moving one end into place cannot overwrite another.
+ */
+static int set_aside(int socket) {
+  int moved = fcntl(socket, F_DUPFD_CLOEXEC, CHILD_CALLS_FD + 1);
+  close(socket);
+  return moved;
+}
+
 /* Makes a socket pair and returns the child's end, or -1. */
 static int open_channel(channel *opened, bool has_read_timeout) {
   *opened = (channel){.socket = -1};
   pthread_mutex_init(&opened->write_lock, NULL);
   int ends[2];
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) return -1;
-  opened->socket = ends[0];
+  opened->socket = set_aside(ends[0]);
+  if (opened->socket < 0) {
+    close(ends[1]);
+    return -1;
+  }
+  int theirs = set_aside(ends[1]);
   struct timeval timeout = {.tv_sec = BRIDGE_TIMEOUT_SECONDS};
-  setsockopt(ends[0], SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
-  if (has_read_timeout) setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
-  /* Above the numbers that the child uses, moving one end into place cannot overwrite the other. */
-  int theirs = fcntl(ends[1], F_DUPFD_CLOEXEC, CHILD_CALLS_FD + 1);
-  close(ends[1]);
+  setsockopt(opened->socket, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
+  if (has_read_timeout) setsockopt(opened->socket, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
   return theirs;
 }
 
@@ -482,10 +501,21 @@ static bool has_passed(const struct timespec *deadline) {
   return now.tv_sec > deadline->tv_sec || (now.tv_sec == deadline->tv_sec && now.tv_nsec >= deadline->tv_nsec);
 }
 
+/*
+ * Waits for a signal, or for a second. On macOS such a wait can only follow the wall clock, which may be set, so it
+ * never decides that a deadline has passed. The caller holds `lock`, which is released meanwhile.
+ */
+static void await_change(waiter *self) {
+  struct timespec until;
+  clock_gettime(CLOCK_REALTIME, &until);
+  until.tv_sec += 1;
+  pthread_cond_timedwait(&self->changed, &lock, &until);
+}
+
 /* Waits for a reply, the child's end or the deadline. Reading on the caller's own thread saves a thread switch. */
 static void await_reply(child *asked, waiter *self, const struct timespec *deadline) {
   while (!self->reply.data && !(asked->has_no_more_replies && asked->is_reaped) && !has_passed(deadline)) {
-    if (asked->has_reader || asked->has_no_more_replies) pthread_cond_timedwait(&self->changed, &lock, deadline);
+    if (asked->has_reader || asked->has_no_more_replies) await_change(self);
     else read_reply(asked);
   }
   /* If nobody is reading now, one of the other waiters must take over. */
@@ -499,11 +529,7 @@ static outcome ask_child(child *asked, const char *method, buffer request, buffe
   clock_gettime(CLOCK_MONOTONIC, &deadline);
   deadline.tv_sec += BRIDGE_TIMEOUT_SECONDS;
   waiter self = {.id = ++asked->last_id, .next = asked->waiters};
-  pthread_condattr_t attributes;
-  pthread_condattr_init(&attributes);
-  pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-  pthread_cond_init(&self.changed, &attributes);
-  pthread_condattr_destroy(&attributes);
+  pthread_cond_init(&self.changed, NULL);
   asked->waiters = &self;
   asked->references++;
 

@@ -135,7 +135,7 @@ function suite(name, flags) {
 
   test("large frames go both ways, and what the plugin prints or logs breaks none", async () => {
     const large = "é\u2028".repeat(600_000);
-    const { parse, call, logs, finish } = await load({ onHttp: () => large, fileName: "acme-v1.2.0.so" });
+    const { parse, call, logs, finish } = await load({ onHttp: () => large, fileName: "acme-v1.2.0.dylib" });
     const replies = await Promise.all([
       parse({ large }),
       parse({ url: "https://acme.test", print: "half a line", logs: 50 }),
@@ -307,3 +307,29 @@ for (const { name, works } of SANITIZERS) {
 }
 
 if (hasCompiler && !SANITIZERS.some(({ works }) => works)) describe("the bridge", () => suite("plain", []));
+
+const hasZig = spawnSync("zig", ["version"]).status === 0;
+
+describe.skipIf(!hasZig)("the bridge, against macOS's headers (needs zig)", () => {
+  const MACH_O_MAGIC = 0xfeedfacf;
+  const MACH_O_DYLIB = 6;
+
+  test.each(["aarch64-macos", "x86_64-macos"])(
+    "compiles and links for %s with no warning",
+    (target) => {
+      const output = join(builds, `${target}.dylib`);
+      const warnings = ["-std=c11", "-Wall", "-Wextra", "-Wshadow", "-Wconversion", "-Wpedantic", "-Werror"];
+      const source = here("../../src/bridge/bridge.c");
+      const documented = ["-O2", "-shared", "-fPIC", "-pthread", "-o", output, source, "-ldl"];
+      const { status, stderr } = spawnSync("zig", ["cc", "-target", target, ...warnings, ...documented]);
+      expect(stderr.toString()).toBe("");
+      expect(status).toBe(0);
+
+      const library = readFileSync(output);
+      expect(library.readUInt32LE(0)).toBe(MACH_O_MAGIC);
+      expect(library.readUInt32LE(12)).toBe(MACH_O_DYLIB);
+      expect(library.includes("_cliproxy_plugin_init")).toBe(true);
+    },
+    120_000,
+  );
+});
