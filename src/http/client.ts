@@ -2,7 +2,7 @@ import { callable, checked, optional } from "../core/checks.js";
 import { backoff, withDeadline } from "../core/deadline.js";
 import { isPluginKitError, PluginKitError } from "../core/error.js";
 import { failureCode, httpUrl } from "../core/network.js";
-import { notify, numberOption } from "../core/options.js";
+import { knownOptions, notify, numberOption } from "../core/options.js";
 import type { Manifest } from "../manifest/manifest-types.js";
 import { download, type ManifestSnapshot, maxAgeMs, toSnapshot } from "./download.js";
 
@@ -39,6 +39,8 @@ export interface ManifestClient {
   /** What to save, and pass as `cached` after a restart. */
   snapshot(): ManifestSnapshot | undefined;
 }
+
+const OPTIONS = ["url", "fetch", "now", "timeoutMs", "maxBytes", "cached", "accept", "onError"] as const;
 
 const DEFAULT_MAX_AGE_MS = 60_000;
 /** With a manifest to serve, `get` waits no longer for a newer one. The request goes on without it. */
@@ -79,7 +81,7 @@ async function vet(next: Manifest, current: Manifest | undefined, accept: Manife
  * ```
  */
 export function createManifestClient(options: ManifestClientOptions): ManifestClient {
-  const url = httpUrl(options?.url, "url");
+  const url = httpUrl(knownOptions(options, OPTIONS).url, "url");
   checked("invalid-argument", "options", (at) => {
     for (const name of ["fetch", "now", "accept", "onError"] as const) {
       optional(callable, options[name], at, name);

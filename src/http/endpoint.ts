@@ -33,6 +33,8 @@ export interface ManifestEndpoint {
   fetch(request: Request): Promise<Response>;
 }
 
+type ManifestSource = Manifest | (() => Manifest | Promise<Manifest>);
+
 const ALLOW = "GET, HEAD, OPTIONS";
 const CACHE_CONTROL = "public, max-age=60";
 
@@ -74,7 +76,15 @@ function matches(condition: string, etag: string): boolean {
  * export const GET = manifestEndpoint(currentManifest).fetch; // A Next.js route handler
  * ```
  */
-export function manifestEndpoint(source: Manifest | (() => Manifest | Promise<Manifest>)): ManifestEndpoint {
+export function manifestEndpoint(source: ManifestSource): ManifestEndpoint;
+export function manifestEndpoint(source: ManifestSource, options?: unknown): ManifestEndpoint {
+  // Ignoring something like `{ cacheControl: "private" }` would leave the manifest in public caches.
+  if (isObject(options) && Object.keys(options).length > 0) {
+    throw new PluginKitError(
+      "invalid-argument",
+      "manifestEndpoint takes no options; change a reply's headers instead",
+    );
+  }
   let latest: { manifest: Manifest; json: string; representation: ReturnType<typeof represent> } | undefined;
 
   /** A manifest that is rebuilt seldom changes, and then its body and ETag do not either. */

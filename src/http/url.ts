@@ -1,6 +1,6 @@
 import { PluginKitError } from "../core/error.js";
 import { httpUrl, withoutTrailingSlashes } from "../core/network.js";
-import type { Env } from "../core/options.js";
+import { type Env, knownOptions } from "../core/options.js";
 
 /** Where OmniRoute's sidecars look for the manifest. */
 export const MANIFEST_PATH = "/api/v1/provider-plugin-manifest";
@@ -28,7 +28,7 @@ export interface ManifestLocation {
  * ```
  */
 export function manifestUrl(location?: ManifestLocation): string {
-  const { origin, env } = location ?? {};
+  const { origin, env } = knownOptions(location, ["origin", "env"]);
   if (env?.[VARIABLE]?.trim()) return httpUrl(env[VARIABLE], VARIABLE).href;
   if (!String(origin ?? "").trim()) {
     throw new PluginKitError("invalid-argument", `Pass origin, or set ${VARIABLE} in env`);

@@ -8,7 +8,7 @@ import type {
 } from "./manifest-types.js";
 import { readModel } from "./models.js";
 import { checkNames } from "./names.js";
-import { readOptions, type Settings } from "./options.js";
+import { readOptions, refuseUnknownOptions, type Settings } from "./options.js";
 import { markChecked, originFields } from "./origin.js";
 import { readProvider } from "./provider.js";
 import type {
@@ -73,7 +73,7 @@ export function readRegistry(
  * Builds the manifest of a registry: deep-frozen, free of secrets, and the same bytes whatever the
  * locale or key order. The registry is only read. `checkRegistry` gives the warnings.
  *
- * @throws `invalid-registry`, with every error in `issues`.
+ * @throws `invalid-registry`, with every error in `issues`, or `invalid-argument` for an unknown option.
  * @example
  * ```ts
  * import { buildManifest } from "provider-plugin-kit";
@@ -100,13 +100,18 @@ export function buildManifest<
   options?: ManifestOptions<EntryOf<R>, Field, ModelField>,
 ): Manifest<ExtraOf<EntryOf<R>, Field>, ExtraOf<ModelOf<EntryOf<R>>, ModelField>>;
 export function buildManifest(registry: unknown, options?: unknown): Manifest<unknown, unknown> {
+  refuseUnknownOptions(options);
   return checked("invalid-registry", "registry", (at) =>
     readRegistry(registry, readOptions(options, at), at),
   );
 }
 
-const buildProvider = (entry: unknown, options: unknown): ManifestProvider =>
-  checked("invalid-registry", "registry entry", (at) => readProvider(entry, at, readOptions(options, at)));
+function buildProvider(entry: unknown, options: unknown): ManifestProvider {
+  refuseUnknownOptions(options);
+  return checked("invalid-registry", "registry entry", (at) =>
+    readProvider(entry, at, readOptions(options, at)),
+  );
+}
 
 /**
  * The tags that `buildManifest` gives one entry, sorted and unique.

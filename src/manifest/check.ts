@@ -1,11 +1,11 @@
-import { type Cursor, isObject, MAX_ITEMS, newCursor, quote, report } from "../core/checks.js";
+import { type Cursor, inside, isObject, MAX_ITEMS, newCursor, quote, report } from "../core/checks.js";
 import type { Issue } from "../core/error.js";
 import { readRegistry } from "./build.js";
 import { chatUrlFault } from "./chat-url.js";
 import type { Values } from "./copy.js";
 import { ENTRY, MODEL, type Table } from "./fields.js";
 import type { ManifestProvider } from "./manifest-types.js";
-import { readOptions, type Settings } from "./options.js";
+import { checkOptionNames, readOptions, type Settings } from "./options.js";
 import { readProvider } from "./provider.js";
 import type { EntryOf, ManifestOptions, Registry, RegistryEntry } from "./registry-types.js";
 
@@ -92,6 +92,7 @@ export function checkRegistry<R>(
 ): Issue[] {
   const at = newCursor();
   try {
+    checkOptionNames(options, inside(at, "options"));
     const settings = readOptions(options, at);
     readRegistry(registry, settings, at, lintingReader(settings));
   } catch {

@@ -1,5 +1,6 @@
-import { checked, object, optional, texts } from "../core/checks.js";
+import { checked, optional, texts } from "../core/checks.js";
 import { PluginKitError } from "../core/error.js";
+import { knownOptions } from "../core/options.js";
 import {
   type Catalog,
   catalogNamedIn,
@@ -36,6 +37,8 @@ export interface ManifestIndex<Extra = AnyExtra, ModelExtra = AnyExtra> {
   resolve(model: string): Resolution<Extra, ModelExtra>;
 }
 
+type IndexOptions = { readonly prefer?: readonly string[] | undefined };
+
 type Via = "prefix" | "catalog" | "preference";
 
 const UNKNOWN: Resolution = /* @__PURE__ */ Object.freeze({ status: "unknown" });
@@ -61,10 +64,9 @@ function found(
 }
 
 /** The position of each provider in `prefer`. */
-function ranksOf(options: unknown, { catalogs }: Names): Map<ManifestProvider, number> {
-  const prefer = checked("invalid-argument", "options", (at) =>
-    optional(texts, optional(object, options, at)?.prefer, at, "prefer"),
-  );
+function ranksOf(options: IndexOptions | undefined, { catalogs }: Names): Map<ManifestProvider, number> {
+  const given = knownOptions(options, ["prefer"]);
+  const prefer = checked("invalid-argument", "options", (at) => optional(texts, given.prefer, at, "prefer"));
   const ranks = new Map<ManifestProvider, number>();
   for (const name of prefer ?? []) {
     const provider = catalogs.get(name)?.provider;
@@ -130,9 +132,9 @@ function finderOf(names: Names, ranks: Map<ManifestProvider, number>) {
  */
 export function indexManifest<Extra = AnyExtra, ModelExtra = AnyExtra>(
   manifest: Manifest<Extra, ModelExtra>,
-  options?: { readonly prefer?: readonly string[] | undefined },
+  options?: IndexOptions,
 ): ManifestIndex<Extra, ModelExtra>;
-export function indexManifest(manifest: Manifest, options?: unknown): ManifestIndex {
+export function indexManifest(manifest: Manifest, options?: IndexOptions): ManifestIndex {
   const providers = providersOf(manifest);
   const exact = namesOf(providers);
   const ranks = ranksOf(options, exact);

@@ -1,4 +1,18 @@
-import { type Cursor, callable, list, object, optional, quote, report, text, texts } from "../core/checks.js";
+import {
+  type Cursor,
+  callable,
+  checked,
+  inside,
+  isObject,
+  list,
+  object,
+  optional,
+  quote,
+  report,
+  text,
+  texts,
+} from "../core/checks.js";
+import { checkKeys } from "../core/options.js";
 import { findKeyShapes } from "../redaction/find-keys.js";
 import { withoutKeys } from "./clean.js";
 import { ENTRY, MODEL, type Table } from "./fields.js";
@@ -19,6 +33,27 @@ export interface Settings {
 
 const PUBLIC_QUERY_PARAMS = ["alt", "api-version", "beta", "filter", "version"];
 
+/** The options that are objects, with the names in each. */
+const GROUPS = {
+  usage: ["fetchers", "supported"],
+  sidecar: ["executors", "rules"],
+  publicFields: ["provider", "model"],
+};
+
+/** Reports each name that is not an option's, in the groups too. */
+export function checkOptionNames(options: unknown, at: Cursor): void {
+  if (!isObject(options)) return;
+  checkKeys(options, [...Object.keys(GROUPS), "freeTier", "publicQueryParams", "generatedFrom"], at);
+  for (const [key, names] of Object.entries(GROUPS)) {
+    const group = options[key];
+    if (isObject(group)) checkKeys(group, names, inside(at, key));
+  }
+}
+
+/** @throws `invalid-argument` for a name that is not an option's. */
+export const refuseUnknownOptions = (options: unknown): void =>
+  checked("invalid-argument", "options", (at) => checkOptionNames(options, at));
+
 /** One object of options, and its place. */
 interface Group {
   readonly values: Record<string, unknown>;
@@ -26,7 +61,7 @@ interface Group {
 }
 
 function groupIn(parent: Group, key: string): Group {
-  const at = { path: [...parent.at.path, key], issues: parent.at.issues };
+  const at = inside(parent.at, key);
   return { values: optional(object, parent.values[key], at) ?? {}, at };
 }
 
@@ -44,15 +79,12 @@ function ownFieldsIn(group: Group, key: string, { byName }: Table): string[] {
   return names.filter((name) => !byName[name]);
 }
 
+/** Reads the options that are known, and reports the faults in their values. */
 export function readOptions(input: unknown, { issues }: Cursor): Settings {
   const options = groupIn({ values: { options: input }, at: { path: [], issues } }, "options");
   const usage = groupIn(options, "usage");
   const sidecar = groupIn(options, "sidecar");
   const publicFields = groupIn(options, "publicFields");
-  for (const key in publicFields.values) {
-    if (key === "provider" || key === "model") continue;
-    report(publicFields.at, key, "unknown-field", 'is not "provider" or "model"');
-  }
   const source = optional(text, options.values.generatedFrom, options.at, "generatedFrom") ?? "registry";
 
   return {

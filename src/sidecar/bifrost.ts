@@ -1,5 +1,6 @@
-import { callable, checked, object, optional, quote } from "../core/checks.js";
+import { callable, checked, quote } from "../core/checks.js";
 import { PluginKitError } from "../core/error.js";
+import { knownOptions } from "../core/options.js";
 import type { Manifest, ManifestProvider } from "../manifest/manifest-types.js";
 import { REQUEST_FIELDS } from "./bifrost-requests.js";
 import { exportProviders, type Sidecar, type SidecarExport } from "./export.js";
@@ -115,10 +116,8 @@ export function toBifrostConfig(
   manifest: Manifest,
   options?: { readonly keyEnv?: ((provider: ManifestProvider) => string | undefined) | undefined },
 ): SidecarExport<BifrostConfig> {
-  checked("invalid-argument", "options", (at) =>
-    optional(callable, optional(object, options, at)?.keyEnv, at, "keyEnv"),
-  );
-  const keyEnv = options?.keyEnv ?? defaultKeyEnv;
+  const keyEnv = knownOptions(options, ["keyEnv"]).keyEnv ?? defaultKeyEnv;
+  checked("invalid-argument", "options", (at) => callable(keyEnv, at, "keyEnv"));
   const config: BifrostConfig = { providers: {} };
   const result = exportProviders(manifest, BIFROST, (entry, provider, name) => {
     const variable = provider.auth.type === "none" ? undefined : (keyEnv(provider) ?? undefined);

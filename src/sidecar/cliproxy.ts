@@ -1,5 +1,6 @@
 import { isGiven } from "../core/checks.js";
 import { PluginKitError } from "../core/error.js";
+import { knownOptions } from "../core/options.js";
 import { upstreamModelId } from "../manifest/catalog.js";
 import type { Operation } from "../manifest/chat-url.js";
 import type { Manifest, ManifestProvider } from "../manifest/manifest-types.js";
@@ -137,11 +138,12 @@ export function toCliProxyConfig<Version extends 8 | undefined = undefined>(
     readonly configVersion?: Version;
   },
 ): SidecarExport<CliProxyConfig<Version>> {
-  if (typeof options?.apiKey !== "function") {
+  const { apiKey, configVersion } = knownOptions(options, ["apiKey", "configVersion"]);
+  if (typeof apiKey !== "function") {
     throw new PluginKitError("invalid-argument", "apiKey must be a function");
   }
-  const isVersion8 = options.configVersion === 8;
-  if (!isVersion8 && isGiven(options.configVersion)) {
+  const isVersion8 = configVersion === 8;
+  if (!isVersion8 && isGiven(configVersion)) {
     throw new PluginKitError(
       "invalid-argument",
       "configVersion must be 8, or left out for an earlier version",
@@ -150,7 +152,7 @@ export function toCliProxyConfig<Version extends 8 | undefined = undefined>(
   const entries: CliProxyEntry[] = [];
   const keysField = isVersion8 ? "keys" : "api-key-entries";
   const result = exportProviders(manifest, CLI_PROXY, (entry, provider) => {
-    const given = provider.auth.type === "none" ? "" : (options.apiKey(provider) ?? "");
+    const given = provider.auth.type === "none" ? "" : (apiKey(provider) ?? "");
     if (typeof given !== "string") {
       throw new PluginKitError("invalid-argument", "apiKey must return a string, not a promise");
     }

@@ -1,5 +1,5 @@
 import { PluginKitError } from "../core/error.js";
-import { numberOption } from "../core/options.js";
+import { knownOptions, numberOption } from "../core/options.js";
 import { compareLatencies, compareRates, type Finding } from "./evidence.js";
 import type {
   BackendStats,
@@ -9,6 +9,16 @@ import type {
   ParityVerdict,
 } from "./parity-types.js";
 import { latencyWindow, outcomeWindow, type Tally } from "./windows.js";
+
+const THRESHOLDS = [
+  "window",
+  "minSamples",
+  "failureMargin",
+  "latencyRatio",
+  "latencySlackMs",
+  "trialShare",
+  "promotedShare",
+] as const;
 
 /** Below this, a few unlucky requests could look like evidence. */
 const MIN_TO_HOLD = 30;
@@ -92,7 +102,7 @@ function checkSample(sample: ParitySample): void {
  * ```
  */
 export function createParityTracker(options?: ParityThresholds): ParityTracker {
-  const thresholds = options ?? {};
+  const thresholds = knownOptions(options, THRESHOLDS);
   const size = Math.floor(numberOption("window", thresholds.window, 2000, 1, 1_000_000));
   const minSamples = numberOption("minSamples", thresholds.minSamples, Math.min(500, size), 1, size);
   const margin = numberOption("failureMargin", thresholds.failureMargin, 0.02, 0, 1);

@@ -1,6 +1,6 @@
 import { type Cursor, callable, checked, object, optional, type Reader, texts } from "../core/checks.js";
 import { PluginKitError } from "../core/error.js";
-import { type Env, numberOption } from "../core/options.js";
+import { type Env, knownOptions, numberOption } from "../core/options.js";
 import type { SidecarRoute } from "./export.js";
 import { type Route, readRoute } from "./routes.js";
 
@@ -35,6 +35,18 @@ export interface RouterOptions {
   /** Defaults to `Math.random`. */
   readonly random?: (() => number) | undefined;
 }
+
+const OPTIONS = [
+  "routes",
+  "env",
+  "mode",
+  "prefer",
+  "clearedParams",
+  "share",
+  "cooldownMs",
+  "now",
+  "random",
+] as const;
 
 const MODE_VARIABLES = ["OMNIROUTE_RELAY_BACKEND", "RELAY_ROUTING_BACKEND"];
 const COOLDOWN_VARIABLE = "OMNIROUTE_BIFROST_FAILURE_COOLDOWN_MS";
@@ -76,11 +88,12 @@ export interface RouterSettings {
 }
 
 export function readRouterOptions(options: RouterOptions): RouterSettings {
+  const given = knownOptions(options, OPTIONS);
   const tables = checked("invalid-argument", "router options", (at) => {
-    for (const name of ["share", "now", "random"] as const) optional(callable, options?.[name], at, name);
+    for (const name of ["share", "now", "random"] as const) optional(callable, given[name], at, name);
     return {
-      routes: byProvider(readRoute, options?.routes, at, "routes"),
-      clearedParams: byProvider(texts, options?.clearedParams ?? {}, at, "clearedParams"),
+      routes: byProvider(readRoute, given.routes, at, "routes"),
+      clearedParams: byProvider(texts, given.clearedParams ?? {}, at, "clearedParams"),
     };
   });
   const mode = readMode(options);

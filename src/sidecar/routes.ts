@@ -1,4 +1,5 @@
 import { type Cursor, nonBlank, object, optional, report, texts } from "../core/checks.js";
+import { checkKeys } from "../core/options.js";
 import { chatUrl, writtenUrl } from "../manifest/chat-url.js";
 import type { ManifestProvider } from "../manifest/manifest-types.js";
 import { BIFROST, usualTimeoutMs } from "./bifrost.js";
@@ -26,6 +27,7 @@ export interface Route {
 export function readRoute(input: unknown, at: Cursor): Route | undefined {
   const route = object(input, at);
   if (!route) return undefined;
+  checkKeys(route, ["name", "url", "models", "alters", "keeps", "sidecar", "fingerprint"], at);
   const sidecar = SIDECARS.find(({ id }) => id === route.sidecar);
   if (route.sidecar && !sidecar) report(at, "sidecar", "invalid-type", "must be bifrost or cliproxy");
   return {

@@ -1,4 +1,5 @@
 import fc from "fast-check";
+import { knownOptions } from "../core/options.js";
 import type { RegistryEntry } from "../manifest/registry-types.js";
 import type { AuthData } from "../plugin/auth-types.js";
 
@@ -94,6 +95,7 @@ export interface RegistryArbitraryOptions<Extra> {
 export function registryEntryArbitrary<Extra extends object = object>(
   options?: RegistryArbitraryOptions<Extra>,
 ): fc.Arbitrary<RegistryEntry & Extra> {
+  const { extraFields } = knownOptions(options, ["extraFields"]);
   const rarely = <T>(value: fc.Arbitrary<T>) =>
     fc.oneof({ weight: 4, arbitrary: fc.constant(undefined) }, { weight: 1, arbitrary: value });
   const entry: fc.Arbitrary<RegistryEntry> = fc.record(
@@ -131,8 +133,8 @@ export function registryEntryArbitrary<Extra extends object = object>(
     },
     { requiredKeys: ["id", "format", "executor", "authType", "authHeader", "baseUrl"] },
   );
-  if (!options?.extraFields) return entry as fc.Arbitrary<RegistryEntry & Extra>;
-  const extra = fc.record<Extra>(options.extraFields) as fc.Arbitrary<Extra>;
+  if (!extraFields) return entry as fc.Arbitrary<RegistryEntry & Extra>;
+  const extra = fc.record<Extra>(extraFields) as fc.Arbitrary<Extra>;
   return fc.tuple(entry, extra).map(([builtIn, own]) => ({ ...builtIn, ...own }));
 }
 

@@ -3,7 +3,7 @@ import { type Issue, isPluginKitError } from "../core/error.js";
 import { MAX_DEPTH, parseJson } from "../core/json.js";
 import { readRegistry } from "../manifest/build.js";
 import type { Manifest, ManifestProvider } from "../manifest/manifest-types.js";
-import { readOptions, type Settings } from "../manifest/options.js";
+import { readOptions, refuseUnknownOptions, type Settings } from "../manifest/options.js";
 import { parseManifest } from "../manifest/parse.js";
 import type { ManifestOptions } from "../manifest/registry-types.js";
 import { differences } from "./manifest-differences.js";
@@ -108,6 +108,7 @@ function manifestOf(registry: unknown, settings: Settings, { issues }: Cursor): 
  * agreement of tags with fields, and absence of keys. Given the `registry`, it also lists that registry's
  * secrets in it, and every difference from that registry's manifest. Pass the `options` that it was built with.
  *
+ * @throws `invalid-argument` for an unknown option.
  * @example
  * ```ts
  * import type { RegistryEntry } from "provider-plugin-kit";
@@ -123,6 +124,7 @@ export function checkManifest(
   registry?: unknown,
   options?: ManifestOptions<never, string, string>,
 ): Issue[] {
+  refuseUnknownOptions(options);
   const at = newCursor();
   const settings = readOptions(options, at);
   try {

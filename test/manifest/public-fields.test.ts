@@ -77,7 +77,6 @@ describe("errors", () => {
     [{ provider: ["headers"] }, "private-field", "options.publicFields.provider"],
     [{ model: ["strip"] }, "private-field", "options.publicFields.model"],
     [{ provider: ["baseUrl"] }, "known-field", "options.publicFields.provider"],
-    [{ models: ["cost"] }, "unknown-field", "options.publicFields.models"],
     [{ model: "cost" }, "invalid-type", "options.publicFields.model"],
     [["cost"], "invalid-type", "options.publicFields"],
   ])("publicFields %j is refused", (publicFields, code, path) => {

@@ -138,7 +138,9 @@ test("a native executor moves its family to the sidecar, and no other", () => {
   const { route } = router(options, native);
   for (const model of ["kiro-1/m", "kiro-2/m"]) expect(route(model).model).toBe(model);
   expect(route("cursor/m").reason).toBe("ineligible");
-  expect(router(toBifrostConfig(native), native).route("kiro-1/m").reason).toBe("not-exported");
+  expect(router({ routes: toBifrostConfig(native).routes }, native).route("kiro-1/m").reason).toBe(
+    "not-exported",
+  );
   expect(router(options, manifest).route("kiro-1/m").reason).toBe("ineligible");
 });
 
