@@ -78,6 +78,10 @@ export function httpUrl(text: unknown, what: string): URL {
 export const toResponse = (status: number, headers: HeadersInit, body: Uint8Array<ArrayBuffer>): Response =>
   new Response(status === 204 || status === 205 || status === 304 ? null : body, { status, headers });
 
+export const isHeaderName = (text: string): boolean => /^[\w!#$%&'*+.^`|~-]+$/.test(text);
+
+export const isHeaderValue = (text: string): boolean => /^[\t -~]*$/.test(text);
+
 /** The look-behind keeps the time linear on a long run of slashes. */
 export const withoutTrailingSlashes = (path: string): string => path.replace(/(?<!\/)\/+$/, "");
 

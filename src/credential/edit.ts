@@ -1,17 +1,21 @@
-import { checked, flag, object, optional, text } from "../core/checks.js";
+import { checked, flag, isGiven, mismatch, object, optional, text } from "../core/checks.js";
 import { defined, nonEmpty, own } from "../core/json-values.js";
 import { checkKeys } from "../core/options.js";
 import type { Metadata } from "../plugin/auth-types.js";
 import { type Change, documentOf, type Memory } from "./document.js";
 import { barePrefix, withHostKeys } from "./host-keys.js";
+import { withPriority } from "./operator-settings.js";
+import { carriedOver } from "./schedule.js";
 import { isUnredacted, jsonObject } from "./values.js";
 
 /** An operator's change. `null` or `""` clears a field; `metadata` is merged, and an `undefined` key is cleared. */
 export interface CredentialEdit {
-  /** This, `prefix` and `proxyUrl` apply to every record in the credential's file. */
+  /** This, `prefix`, `proxyUrl` and `priority` apply to every record in the credential's file. */
   readonly disabled?: boolean | undefined;
   readonly prefix?: string | null | undefined;
   readonly proxyUrl?: string | null | undefined;
+  /** A pool chooses the highest. */
+  readonly priority?: number | null | undefined;
   readonly label?: string | null | undefined;
   readonly metadata?: Metadata | undefined;
 }
@@ -19,17 +23,20 @@ export interface CredentialEdit {
 function readEdit(value: unknown) {
   return checked("invalid-argument", "edit", (at) => {
     const edit = object(value, at) ?? {};
-    checkKeys(edit, ["disabled", "prefix", "proxyUrl", "label", "metadata"], at);
+    checkKeys(edit, ["disabled", "prefix", "proxyUrl", "priority", "label", "metadata"], at);
     const clearable = (name: string) => {
       isUnredacted(edit[name], at, name);
       return edit[name] === null ? "" : optional(text, edit[name], at, name)?.trim();
     };
+    if (isGiven(edit.priority) && !Number.isSafeInteger(edit.priority))
+      mismatch(edit.priority, at, "priority", "an integer");
     const metadata = optional(jsonObject, edit.metadata, at, "metadata");
     const namedKeys = Object.keys((metadata && edit.metadata) ?? {});
     return {
       disabled: optional(flag, edit.disabled, at, "disabled"),
       prefix: barePrefix(clearable("prefix")),
       proxyUrl: clearable("proxyUrl"),
+      priority: edit.priority as CredentialEdit["priority"],
       label: clearable("label"),
       metadata: Object.fromEntries(namedKeys.map((key) => [key, metadata?.[key]])),
     };
@@ -42,11 +49,12 @@ function readEdit(value: unknown) {
  * @throws `invalid-argument`
  */
 export function editChange(recordKey: string, provider: string, given: CredentialEdit): Change {
-  const { disabled, prefix, proxyUrl, label, metadata } = readEdit(given);
+  const { disabled, prefix, proxyUrl, priority, label, metadata } = readEdit(given);
   return (latest) => {
     if (!latest) return undefined;
     const type = latest.fields.type ? undefined : provider;
-    const json = withHostKeys(latest.json, { type, disabled, prefix, proxy_url: proxyUrl });
+    const prioritized = priority === undefined ? latest.json : withPriority(latest.json, priority);
+    const json = withHostKeys(prioritized, { type, disabled, prefix, proxy_url: proxyUrl });
     const last = own(latest.memory.edits ?? {}, recordKey);
     const edit = defined({
       ...last,
@@ -54,6 +62,10 @@ export function editChange(recordKey: string, provider: string, given: Credentia
       metadata: nonEmpty(defined({ ...last?.metadata, ...metadata })),
     });
     const edits = nonEmpty(defined({ ...latest.memory.edits, [recordKey]: nonEmpty(edit) }));
-    return documentOf(json, { ...latest.memory, edits: edits as Memory["edits"] });
+    return documentOf(json, {
+      ...latest.memory,
+      schedule: carriedOver(latest, json),
+      edits: edits as Memory["edits"],
+    });
   };
 }

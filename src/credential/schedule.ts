@@ -81,6 +81,12 @@ export function remembered(times: Times, json: JsonObject): Memory["schedule"] {
   };
 }
 
+/** A file's remembered times after an edit that gives it the content `json`, and changes no token. */
+export function carriedOver(last: Document, json: JsonObject): Memory["schedule"] {
+  const { schedule } = last.memory;
+  return schedule?.stamp === stampOf(last.json) ? { ...schedule, stamp: stampOf(json) } : schedule;
+}
+
 /** The remembered times, unless someone has changed the file since and the plugin can read times from it. */
 export function timesOf({ json, memory: { schedule } }: Document, parsed: readonly AuthData[]): Times {
   const refreshedAt = readTime(schedule?.refreshed_at);

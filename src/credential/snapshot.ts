@@ -5,6 +5,7 @@ import type { Document } from "./document.js";
 import { type Grant, grantOf, lineageOf, type ParsedAuth } from "./grant.js";
 import { barePrefix, isHostKey } from "./host-keys.js";
 import type { Lineage } from "./lineage.js";
+import { type OperatorSettings, readOperatorSettings } from "./operator-settings.js";
 import { type Times, timesOf } from "./schedule.js";
 import { hasNewTokens, possibleTokensIn, textsIn } from "./tokens.js";
 
@@ -42,8 +43,7 @@ export interface Snapshot extends Times {
   /** Both are absent for a plugin with no `refresh`, and for a plain key or access token. */
   readonly grant: Grant | undefined;
   readonly lineage: Lineage | undefined;
-  /** A pool chooses the highest. */
-  readonly priority: number;
+  readonly settings: OperatorSettings;
   /** False for a borrowed file, and for a plugin with no `refresh`. */
   readonly canRefresh: boolean;
 }
@@ -101,7 +101,7 @@ export function snapshotOf(document: Document, claim: Claim, isBorrowed: boolean
     disabled: fields.disabled ?? first?.disabled ?? false,
     prefix: barePrefix(fields.prefix ?? first?.prefix) || undefined,
     proxyUrl: fields.proxyUrl || first?.proxyUrl,
-    priority: Number(document.json.priority ?? document.json.Priority) || 0,
+    settings: readOperatorSettings(document.json),
     canRefresh: claim.hasRefresh && !isBorrowed,
     expiresAt,
     nextRefreshAfter,

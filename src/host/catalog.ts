@@ -143,7 +143,10 @@ export class Catalog {
       this.#present.delete(file);
     }
     for (const listener of this.#listeners) listener(file, last);
-    if (isNew && !isOurs && !this.#firstLoad) this.announce(file, "added");
+    if (this.#firstLoad) return;
+    if (isNew && !isOurs) this.announce(file, "added");
+    const fault = file.snapshot?.settings.fault;
+    if (fault && fault !== last?.settings.fault) this.announce(file, "broken", fault);
   }
 
   #dropEntries(file: CredentialFile): void {

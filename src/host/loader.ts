@@ -45,9 +45,11 @@ export class Loader {
     const report: LoadReport = { loaded: [], unclaimed: [], broken: [] };
     for (const name of sorted) {
       const file = catalog.known(name);
-      if (file?.error) report.broken.push({ name, reason: file.error.message });
-      else if (file?.snapshot) for (const { id } of catalog.entriesIn(file)) report.loaded.push(id);
-      else if (file && !file.isMissing) report.unclaimed.push(name);
+      const reason = file?.error?.message ?? file?.snapshot?.settings.fault;
+      if (reason) report.broken.push({ name, reason });
+      if (!file || file.error || file.isMissing) continue;
+      if (!file.snapshot) report.unclaimed.push(name);
+      for (const { id } of catalog.entriesIn(file)) report.loaded.push(id);
     }
     return report;
   }

@@ -120,7 +120,7 @@ export class PoolMembers {
     if (isUsable) this.#unusable.delete(file);
     else this.#unusable.add(file);
     for (const queue of this.#queues()) {
-      for (const id of ids) isUsable ? queue.add(id, snapshot.priority) : queue.remove(id);
+      for (const id of ids) isUsable ? queue.add(id, snapshot.settings.priority) : queue.remove(id);
     }
   }
 

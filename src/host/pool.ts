@@ -53,7 +53,7 @@ export function createPool(parts: PoolParts, options: PoolOptions): Pool {
       const now = settings.now();
       const all = members.entries().map((entry) => ({
         ...summaryOf(parts, entry, now),
-        priority: entry.snapshot.priority,
+        priority: entry.snapshot.settings.priority,
         rests: members.restsOf(entry.id, now),
       }));
       return all.sort((a, b) => (a.id < b.id ? -1 : 1));

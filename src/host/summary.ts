@@ -20,7 +20,8 @@ function statusOf(
     grants.refusalOf(file) ??
     failureAt(health, now)?.error ??
     reasonToWithhold(snapshot, health, now);
-  return error ? { status: "failing", error: error.message } : { status: "active" };
+  const message = error?.message ?? snapshot.settings.fault;
+  return message ? { status: "failing", error: message } : { status: "active" };
 }
 
 export function summaryOf(engine: Engine, entry: Entry, now: number): CredentialSummary {

@@ -97,7 +97,10 @@ export interface LoadReport {
   readonly loaded: string[];
   /** The files that no plugin claimed. */
   readonly unclaimed: string[];
-  /** The files that could not be read. One that was loaded before is still served as it was then. */
+  /**
+   * The files that could not be read. One that was loaded before is still served as it was then, and one with only
+   * a bad setting is loaded without that setting.
+   */
   readonly broken: { readonly name: string; readonly reason: string }[];
 }
 

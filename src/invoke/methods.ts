@@ -14,7 +14,7 @@ import type {
 } from "../plugin/auth-types.js";
 import type { HostContext } from "../plugin/host-context.js";
 import type { ModelInfo, ModelProvider } from "../plugin/models.js";
-import { type Secrets, secretsOf } from "../redaction/sources.js";
+import { noteHeaders, type Secrets, secretsOf } from "../redaction/sources.js";
 import { type Caller, safeError } from "./guard.js";
 import {
   type Polled,
@@ -28,6 +28,7 @@ import {
 // Each function gives a plugin's method its own copy of the request, and checks what it returns.
 
 type Auth = AuthProvider<object>;
+type Credential = Pick<RefreshRequest, "storage" | "metadata" | "attributes">;
 
 /** Adds the answer of the plugin's `grant` to each record. A failure must not cost a login, so it only warns. */
 function withGrants(auth: Auth, records: readonly ParsedAuth[], { log }: HostContext): readonly ParsedAuth[] {
@@ -107,17 +108,26 @@ export function callRefresh(call: Caller, auth: Auth, request: RefreshRequest): 
 }
 
 /** @throws `unsupported` for a plugin with no `authorize`. */
-export function callAuthorize(
-  auth: Auth,
-  credential: Pick<RefreshRequest, "storage" | "metadata" | "attributes">,
-): Authorization {
-  const { storage, metadata, attributes } = credential;
+export function callAuthorize(auth: Auth, { storage, metadata, attributes }: Credential): Authorization {
   try {
     if (!auth.authorize)
       throw new PluginKitError("unsupported", `${auth.identifier} has no authorize method`);
     return readAuthorization(auth.authorize(cloneJson({ storage, metadata, attributes })));
   } catch (thrown) {
     throw safeError(thrown, secretsOf(storage, metadata, attributes));
+  }
+}
+
+export async function callPrepare(auth: Auth, request: Request, credential: Credential): Promise<Request> {
+  const { storage, metadata, attributes } = credential;
+  try {
+    const prepared = await auth.prepare?.(request, cloneJson({ storage, metadata, attributes }));
+    if (prepared instanceof Request && !prepared.bodyUsed) return prepared;
+    throw new PluginKitError("invalid-message", "prepare must return a Request whose body has not been read");
+  } catch (thrown) {
+    const secrets = secretsOf(storage, metadata, attributes);
+    noteHeaders(secrets, request.headers);
+    throw safeError(thrown, secrets);
   }
 }
 

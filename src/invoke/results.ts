@@ -15,7 +15,7 @@ import {
   text,
 } from "../core/checks.js";
 import { defined, dropLeaves, someLeaf } from "../core/json-values.js";
-import { httpUrl } from "../core/network.js";
+import { httpUrl, isHeaderName, isHeaderValue } from "../core/network.js";
 import { timeOf } from "../core/time.js";
 import type { ParsedAuth } from "../credential/grant.js";
 import { tokensIn } from "../credential/tokens.js";
@@ -129,9 +129,6 @@ export function readPollResult(value: unknown, scrub: (text: string) => string):
   });
 }
 
-const HEADER_NAME = /^[\w!#$%&'*+.^`|~-]+$/;
-const HEADER_VALUE = /^[\t -~]*$/;
-
 /** Header names come back in lower case. A value is never quoted: it is the secret. */
 export function readAuthorization(value: unknown): Authorization {
   const { headers, baseUrl } = checked("invalid-credential", "result of authorize", (at) => {
@@ -142,9 +139,8 @@ export function readAuthorization(value: unknown): Authorization {
     const result = object(value, at) ?? {};
     const entries = Object.entries(stringMap(result.headers, at, "headers") ?? {});
     for (const [name, content] of entries) {
-      if (!HEADER_NAME.test(name))
-        report(at, "headers", "invalid-header", "has a name that is not a header's");
-      else if (!HEADER_VALUE.test(content))
+      if (!isHeaderName(name)) report(at, "headers", "invalid-header", "has a name that is not a header's");
+      else if (!isHeaderValue(content))
         report(inside(at, "headers"), name, "invalid-header", "has a character that no header can carry");
     }
     return {

@@ -167,6 +167,14 @@ export interface Authorization {
   readonly baseUrl?: string | undefined;
 }
 
+/** Whose fault a refusal is. */
+export interface Classification {
+  /** `token` gets a refresh, `account` sends the request to another, and `request` ends it. */
+  readonly cause: "token" | "account" | "request";
+  /** How long the upstream said that the account must wait. */
+  readonly retryAfterMs?: number | undefined;
+}
+
 /** An upstream's credentials. `S` is the shape of their storage. */
 export interface AuthProvider<S extends object = JsonObject> {
   /** The provider's id, and its files' `type`. For logins on CLIProxyAPI, use only `a-z`, `0-9` and `-`. */
@@ -187,4 +195,21 @@ export interface AuthProvider<S extends object = JsonObject> {
   grant?(storage: S): string | undefined;
   /** Says how a request carries the credential. It must be pure and synchronous: its result is cached. */
   authorize?(credential: Pick<RefreshRequest<S>, "storage" | "metadata" | "attributes">): Authorization;
+  /**
+   * Changes a request after `authorize` has been applied, such as to put a project in its body or to sign it. It
+   * runs for every request, so use it only for what headers cannot say.
+   */
+  prepare?(
+    request: Request,
+    credential: Pick<RefreshRequest<S>, "storage" | "metadata" | "attributes">,
+  ): Awaitable<Request>;
+  /**
+   * Says whose fault a reply with a status of 400 or more is, where a pool's defaults are wrong. `text` is the start
+   * of its body. Return `undefined` to leave it to the pool. It must be synchronous.
+   */
+  classify?(reply: {
+    readonly status: number;
+    readonly headers: Headers;
+    readonly text: string;
+  }): Classification | undefined;
 }

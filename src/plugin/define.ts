@@ -37,7 +37,8 @@ function checkAuthShape(value: unknown, at: Cursor): void {
   if (!auth) return;
   nonBlank(auth.identifier, at, "identifier");
   callable(auth.parse, at, "parse");
-  for (const name of ["refresh", "grant", "authorize"]) optional(callable, auth[name], at, name);
+  for (const name of ["refresh", "grant", "authorize", "prepare", "classify"])
+    optional(callable, auth[name], at, name);
   if (!auth.startLogin && !auth.pollLogin) return;
   callable(auth.startLogin, at, "startLogin");
   callable(auth.pollLogin, at, "pollLogin");

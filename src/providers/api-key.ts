@@ -2,7 +2,7 @@ import { checked, inside, nonBlank, object, optional, report, text } from "../co
 import { checkUnmasked } from "../credential/tokens.js";
 import type { AuthProviderWith } from "../plugin/define.js";
 import { accountIn, fieldsOf, isClaimed, otherValues, tokenIn } from "./file.js";
-import { authorizeWith, checkOptions, type ProviderOptions } from "./options.js";
+import { checkOptions, type ProviderOptions, requestMethods } from "./options.js";
 
 /** The storage of an {@link apiKeyProvider}. It also has the file's other keys. */
 export interface ApiKeyStorage {
@@ -67,7 +67,7 @@ export function apiKeyProvider<X = unknown>(
       return { handled: true, auth: { storage: storage as ApiKeyStorage & X, ...accountIn(storage) } };
     },
 
-    authorize: authorizeWith(
+    ...requestMethods(
       {
         ...options,
         baseUrl: typeof baseUrl === "function" ? baseUrl : (storage) => storage.base_url || baseUrl,

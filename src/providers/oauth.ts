@@ -22,11 +22,11 @@ import {
 } from "./endpoint.js";
 import { accountIn, isClaimed } from "./file.js";
 import {
-  authorizeWith,
   type ClientOptions,
   checkOAuthOptions,
   type OAuthStep,
   type OAuthStorage,
+  requestMethods,
   type TokenReply,
 } from "./options.js";
 import { readCredential, readReply } from "./tokens.js";
@@ -176,7 +176,7 @@ export function oauthProvider<X = unknown>(typed: ClientOptions<X>): OAuthProvid
         : { handled: false },
     refresh: ({ storage }, host) => refresh(options, storage, host),
     grant: options.grant ?? (({ refresh_token }) => refresh_token),
-    authorize: authorizeWith(options, ({ access_token }) => ({ authorization: `Bearer ${access_token}` })),
+    ...requestMethods(options, ({ access_token }) => ({ authorization: `Bearer ${access_token}` })),
     redeem: (fields, poll, host) => redeem(options, fields, poll, host),
   };
   return provider as OAuthProvider<X>;

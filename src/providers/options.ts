@@ -28,6 +28,10 @@ export interface ProviderOptions<S extends object = JsonObject> {
   readonly claims?: ((fileName: string) => boolean) | undefined;
   /** How a request carries the credential, in place of the provider's own header. */
   readonly authorize?: AuthProvider<S>["authorize"] | undefined;
+  /** Changes each request after `authorize`, such as to put a project in its body. */
+  readonly prepare?: AuthProvider<S>["prepare"] | undefined;
+  /** Says whose fault a refusal is, where a pool's defaults are wrong. */
+  readonly classify?: AuthProvider<S>["classify"] | undefined;
 }
 
 /** The storage of the OAuth providers. It also has the file's other keys. Times are RFC 3339 text. */
@@ -136,6 +140,8 @@ const CHOICES = { bodyFormat: ["form", "json"], clientAuth: ["body", "basic"] };
 const HOOKS = [
   "claims",
   "authorize",
+  "prepare",
+  "classify",
   "initialStorage",
   "afterTokens",
   "identify",
@@ -185,15 +191,22 @@ export function checkOAuthOptions(options: ClientOptions, needsClientId: boolean
   leadOf(options);
 }
 
-/** A provider's `authorize`: the author's, or else `headersOf`, with the provider's `baseUrl` as the default. */
-export function authorizeWith<S extends object>(
-  { authorize, baseUrl }: ProviderOptions<S>,
+/**
+ * The methods by which a provider's credentials go with requests. `authorize` is the author's, or else `headersOf`,
+ * with the provider's `baseUrl` as the default.
+ */
+export function requestMethods<S extends object>(
+  { authorize, prepare, classify, baseUrl }: ProviderOptions<S>,
   headersOf: (storage: S) => Record<string, string>,
-): Required<AuthProvider<S>>["authorize"] {
-  return (credential): Authorization => {
-    const { storage } = credential;
-    const result = authorize?.(credential) ?? { headers: headersOf(storage) };
-    const address = result.baseUrl ?? (typeof baseUrl === "function" ? baseUrl(storage) : baseUrl);
-    return address ? { ...result, baseUrl: address } : result;
+): Required<Pick<AuthProvider<S>, "authorize">> & Pick<AuthProvider<S>, "prepare" | "classify"> {
+  return {
+    authorize(credential): Authorization {
+      const { storage } = credential;
+      const result = authorize?.(credential) ?? { headers: headersOf(storage) };
+      const address = result.baseUrl ?? (typeof baseUrl === "function" ? baseUrl(storage) : baseUrl);
+      return address ? { ...result, baseUrl: address } : result;
+    },
+    ...(prepare && { prepare }),
+    ...(classify && { classify }),
   };
 }
