@@ -7,9 +7,9 @@ import { isExpired, isRevoked } from "../credential/health.js";
 import { hasUnseenToken, type Snapshot } from "../credential/snapshot.js";
 import { saveLogin } from "../host/enroll.js";
 import { withoutAuthorization } from "../wire/attributes.js";
+import type { CallContext } from "../wire/call-context.js";
 import { EXTRAS_KEY } from "../wire/extras.js";
 import { goId, goRecord, goRecords } from "../wire/go-records.js";
-import type { Occasion } from "../wire/occasion.js";
 import type { SaveLogin } from "../wire/plugin-service.js";
 import { asRecords } from "../wire/records.js";
 import type { Message } from "../wire/rpc.js";
@@ -26,13 +26,13 @@ export async function parseFile(
   { file }: ServerFile,
   name: string,
   text: string,
-  occasion: Occasion,
+  context: CallContext,
 ): Promise<Message<"AuthParseResponse">> {
   await file.show(text);
   if (file.error) throw file.error;
   const { snapshot } = file;
   if (!snapshot) return { handled: false };
-  return { handled: true, ...asRecords(goRecords({ name, snapshot, text }, occasion)) };
+  return { handled: true, ...asRecords(goRecords({ name, snapshot, text }, context)) };
 }
 
 /** The credential's file. One that has none is kept in memory, under its id. */
@@ -69,7 +69,7 @@ function indexOf({ id: asked }: RefreshRequest, name: string, snapshot: Snapshot
 export async function refreshFile(
   folders: Folders,
   request: RefreshRequest,
-  occasion: Occasion,
+  context: CallContext,
 ): Promise<Message<"AuthRefreshResponse">> {
   const text = String(request.storage ?? "");
   const { engine, file } = await fileOf(folders, request, text);
@@ -90,7 +90,7 @@ export async function refreshFile(
   const record = goRecord(
     { name: file.name, snapshot, text },
     indexOf(request, file.name, snapshot),
-    occasion,
+    context,
   );
   // The server's own attributes, such as the file's path, would be lost if the reply left them out.
   const attributes = { ...withoutAuthorization(request.attributes), ...record.attributes };
@@ -100,13 +100,13 @@ export async function refreshFile(
 
 /** Saves logins as the host does, so that one takes over a file only from the same account. */
 export function loginSaver(folders: Folders): SaveLogin {
-  return async (records, { host }, occasion) => {
+  return async (records, { host }, context) => {
     if (!host?.authDir) return undefined;
     const engine = folders.engineFor(host.authDir);
     await engine.loader.scan();
-    const files = await saveLogin(engine, occasion.provider, records, undefined);
+    const files = await saveLogin(engine, context.provider, records, undefined);
     return files.flatMap(({ name, lastSnapshot: snapshot }) =>
-      snapshot ? goRecords({ name, snapshot, isLogin: true }, occasion) : [],
+      snapshot ? goRecords({ name, snapshot, isLogin: true }, context) : [],
     );
   };
 }

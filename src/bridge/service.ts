@@ -6,10 +6,10 @@ import type { CredentialStore } from "../host/store.js";
 import type { AuthHostOptions } from "../host/types.js";
 import type { AuthProvider } from "../plugin/auth-types.js";
 import { type ProviderPlugin, providerId } from "../plugin/define.js";
+import { type CallContext, type HostInfo, logged } from "../wire/call-context.js";
 import { TOKEN_TIMEOUT_MS } from "../wire/client.js";
-import { pluginSide, type Surroundings } from "../wire/handler.js";
+import { type HandlerOptions, pluginSide } from "../wire/handler.js";
 import { sendThroughHost } from "../wire/host-calls.js";
-import { type Context, logged, type Occasion } from "../wire/occasion.js";
 import { documentIn } from "../wire/records.js";
 import type { Call, Message, Service } from "../wire/rpc.js";
 import { loginSaver, parseFile, pollWithCallback, refreshFile } from "./credentials.js";
@@ -21,7 +21,7 @@ type Transport = AuthHostOptions["transport"];
 /** As many refreshes as the server runs at once. */
 const CONCURRENCY = 16;
 
-function senderOf(transport: Transport): Surroundings["send"] {
+function senderOf(transport: Transport): HandlerOptions["send"] {
   if (!transport) return undefined;
   return async (request, { host }) => {
     const proxyUrl = proxyToUse(host?.proxyUrl);
@@ -30,7 +30,7 @@ function senderOf(transport: Transport): Surroundings["send"] {
 }
 
 /** The same request, with a credential's own proxy in place of the server's. Only a transport can use it. */
-const withProxy = <T extends Context>(request: T, proxyUrl: string | undefined): T =>
+const withProxy = <T extends HostInfo>(request: T, proxyUrl: string | undefined): T =>
   proxyUrl ? { ...request, host: { ...request.host, proxyUrl } } : request;
 
 /**
@@ -48,11 +48,11 @@ export function bridgeService(
   const models = new ModelCache();
   let configYaml: unknown;
   /** The server's settings, as it last gave them. */
-  let host: Context["host"];
+  let host: HostInfo["host"];
 
-  function occasionFor(request: Context): Occasion {
+  function contextFor(request: HostInfo): CallContext {
     host = request.host;
-    return side.occasionFor(request, undefined);
+    return side.contextFor(request, undefined);
   }
 
   function engineOn(store: CredentialStore, authDir: string | undefined): Engine {
@@ -64,7 +64,7 @@ export function bridgeService(
       transport: transport ?? ((request) => sendThroughHost(callHost, undefined, request)),
       onEvent({ type, id, message }) {
         if (type === "unsaved")
-          occasionFor({ host }).logError(id, `has a new token that is only in memory: ${message}`);
+          contextFor({ host }).logError(id, `has a new token that is only in memory: ${message}`);
       },
     });
     return createEngine({
@@ -86,13 +86,13 @@ export function bridgeService(
     const { path, fileName = "", json } = request;
     const file = typeof json === "string" && folders.open(path);
     if (!file) return wire["auth.parse"](request, signal);
-    const occasion = occasionFor(request);
-    return parseFile(file, fileName, json, occasion).catch(logged(occasion, fileName, "cannot be read"));
+    const context = contextFor(request);
+    return parseFile(file, fileName, json, context).catch(logged(context, fileName, "cannot be read"));
   }
 
   function refresh(request: Message<"AuthRefreshRequest">) {
-    const occasion = occasionFor(request);
-    return refreshFile(folders, request, occasion).catch(logged(occasion, request.id, "was not refreshed"));
+    const context = contextFor(request);
+    return refreshFile(folders, request, context).catch(logged(context, request.id, "was not refreshed"));
   }
 
   const authMethods = (auth: AuthProvider<object>): Service => ({
@@ -104,7 +104,7 @@ export function bridgeService(
     ...(auth.refresh && { "auth.refresh": refresh }),
   });
 
-  const staticModels = (request: Context, signal: AbortSignal | undefined) =>
+  const staticModels = (request: HostInfo, signal: AbortSignal | undefined) =>
     models.get("static", undefined, async () => wire["model.static"](request, signal));
 
   const modelMethods: Service = {

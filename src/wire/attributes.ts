@@ -4,7 +4,7 @@ import type { JsonObject } from "../core/json.js";
 import { asError } from "../core/network.js";
 import { callAuthorize } from "../invoke/methods.js";
 import type { Authorization, RefreshRequest } from "../plugin/auth-types.js";
-import type { Occasion } from "./occasion.js";
+import type { CallContext } from "./call-context.js";
 
 // Go's host never calls a plugin for a chat request. It posts to `<base_url>/chat/completions`, with
 // `api_key` as a bearer token and each `header:<name>` as a header. All three are attributes of the record.
@@ -66,8 +66,8 @@ function headerAttributes(headers: Authorization["headers"], operators: Attribut
  * A credential's attributes, with those that stand for the plugin's `authorize`. If they cannot, the cause is
  * logged and `base_url` is left out, so that Go sends nothing. `name` is the credential's, for that log line.
  */
-export function withAuthorization(credential: Credential, name: string, occasion: Occasion): Attributes {
-  const { auth, isGoHost } = occasion;
+export function withAuthorization(credential: Credential, name: string, context: CallContext): Attributes {
+  const { auth, isGoHost } = context;
   const operators = isGoHost ? operatorHeaders(credential.metadata) : {};
   if (!auth?.authorize) return { ...credential.attributes, ...operators };
 
@@ -84,7 +84,7 @@ export function withAuthorization(credential: Credential, name: string, occasion
       auth_kind: "oauth",
     };
   } catch (error) {
-    occasion.logError(name, `cannot serve requests: ${asError(error).message}`);
+    context.logError(name, `cannot serve requests: ${asError(error).message}`);
     return withoutAuthorization(others);
   }
 }

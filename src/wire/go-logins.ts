@@ -3,8 +3,8 @@ import { groupByGrant, loginFileName, numberedName } from "../credential/file-na
 import type { ParsedAuth } from "../credential/grant.js";
 import { withLogin } from "../credential/login.js";
 import { snapshotOf } from "../credential/snapshot.js";
+import type { CallContext } from "./call-context.js";
 import { goRecords } from "./go-records.js";
-import type { Occasion } from "./occasion.js";
 import type { Message } from "./rpc.js";
 
 /** Go's host shows an operator nothing but the URL, so the code that they must type goes in there. */
@@ -16,8 +16,8 @@ export function withUserCode(url: string, userCode: string | undefined): string 
 }
 
 /** The records from which Go's host will save a login. Each grant gets a file of its own, or Go would write each over the last. */
-export function loginRecords(all: readonly ParsedAuth[], occasion: Occasion): Message<"AuthData">[] {
-  const { provider, auth } = occasion;
+export function loginRecords(all: readonly ParsedAuth[], context: CallContext): Message<"AuthData">[] {
+  const { provider, auth } = context;
   const taken = new Set<string>();
   return groupByGrant(all).flatMap((records) => {
     const wanted = loginFileName(provider, records[0]);
@@ -26,8 +26,8 @@ export function loginRecords(all: readonly ParsedAuth[], occasion: Occasion): Me
     taken.add(name);
 
     const login = { provider, hasRefresh: !!auth?.refresh, records, proxyUrl: undefined };
-    const { change, claim } = withLogin(undefined, login, occasion.now());
+    const { change, claim } = withLogin(undefined, login, context.now());
     const snapshot = snapshotOf(change(undefined) as Document, claim, false);
-    return goRecords({ name, snapshot, isLogin: true }, occasion);
+    return goRecords({ name, snapshot, isLogin: true }, context);
   });
 }

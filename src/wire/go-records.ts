@@ -10,8 +10,8 @@ import { kindOf } from "../credential/keys.js";
 import { timesIn } from "../credential/schedule.js";
 import type { CredentialRecord, Snapshot } from "../credential/snapshot.js";
 import { withAuthorization } from "./attributes.js";
+import type { CallContext } from "./call-context.js";
 import { type Draft, publishSchedule, publishTokens } from "./go-metadata.js";
-import type { Occasion } from "./occasion.js";
 import type { Message } from "./rpc.js";
 
 // Go's host keeps no file's text. It rewrites the file from a record, as the storage with the metadata laid
@@ -71,27 +71,27 @@ export function goId({ name, snapshot }: DescribedFile, index: number): string |
 }
 
 /** One record of a file, for Go's host. */
-export function goRecord(file: DescribedFile, index: number, occasion: Occasion): Message<"AuthData"> {
+export function goRecord(file: DescribedFile, index: number, context: CallContext): Message<"AuthData"> {
   const { name, snapshot } = file;
   const { document, claim, canRefresh } = snapshot;
   const record = snapshot.records[index] ?? snapshot.records[0];
   const { storage } = record;
   const metadata = { ...(file.isLogin && document.json), ...goMetadata(snapshot, record) };
-  const attributes = withAuthorization({ storage, metadata, attributes: record.attributes }, name, occasion);
+  const attributes = withAuthorization({ storage, metadata, attributes: record.attributes }, name, context);
 
   const draft = { storage, metadata };
   const isScheduled = document.memory.schedule !== undefined;
   const times = isScheduled ? snapshot : timesIn(claim.parsed);
   // If the last refresh gave no expiry, the one in the file is that of an older token.
   if (isScheduled && times.expiresAt === undefined) metadata.expired = undefined;
-  publishSchedule(draft, times, canRefresh ? issuedAt(snapshot, occasion.now()) : undefined);
+  publishSchedule(draft, times, canRefresh ? issuedAt(snapshot, context.now()) : undefined);
   if (canRefresh) publishTokens(draft, attributes);
   metadata[RESERVED_KEY] = reservedFor(document, draft);
 
   const { priority } = metadata;
   const hasPriority = typeof priority === "number" || typeof priority === "string";
   return {
-    provider: occasion.provider,
+    provider: context.provider,
     id: goId(file, index),
     fileName: name || undefined,
     label: record.label,
@@ -105,5 +105,5 @@ export function goRecord(file: DescribedFile, index: number, occasion: Occasion)
   };
 }
 
-export const goRecords = (file: DescribedFile, occasion: Occasion): Message<"AuthData">[] =>
-  file.snapshot.records.map((_, index) => goRecord(file, index, occasion));
+export const goRecords = (file: DescribedFile, context: CallContext): Message<"AuthData">[] =>
+  file.snapshot.records.map((_, index) => goRecord(file, index, context));

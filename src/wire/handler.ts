@@ -4,9 +4,9 @@ import { nonEmpty } from "../core/json-values.js";
 import { type Caller, type Facilities, guarded } from "../invoke/guard.js";
 import { definePlugin, type ProviderPlugin } from "../plugin/define.js";
 import { secretsOf } from "../redaction/sources.js";
+import { callContextOf, type HostInfo } from "./call-context.js";
 import { sendThroughHost } from "./host-calls.js";
-import { type Context, occasionOf } from "./occasion.js";
-import { authService, modelService, type OccasionFor, type SaveLogin } from "./plugin-service.js";
+import { authService, type ContextFor, modelService, type SaveLogin } from "./plugin-service.js";
 import { OPTIONAL_METHODS } from "./remote.js";
 import { type Call, invoke, type Message, type Service, serve } from "./rpc.js";
 
@@ -14,15 +14,15 @@ import { type Call, invoke, type Message, type Service, serve } from "./rpc.js";
 const SCHEMA_VERSION = 1;
 
 /** How a plugin's side of the wire reaches what is around it. */
-export interface Surroundings {
+export interface HandlerOptions {
   readonly callHost?: Call | undefined;
   /** Sends the plugin's requests in place of `host.http.do`. */
-  readonly send?: ((request: Request, context: Context) => Promise<Response>) | undefined;
+  readonly send?: ((request: Request, info: HostInfo) => Promise<Response>) | undefined;
   readonly saveLogin?: SaveLogin | undefined;
 }
 
 /** Gives the way to call the plugin for a request. */
-export type CallerFor = (context: Context, signal: () => AbortSignal) => Caller;
+export type CallerFor = (info: HostInfo, signal: () => AbortSignal) => Caller;
 
 /** Gives a call's signal, or else one that never aborts. That is made only on demand, since making one is slow. */
 function orIdle(given: AbortSignal | undefined): () => AbortSignal {
@@ -36,8 +36,8 @@ function orIdle(given: AbortSignal | undefined): () => AbortSignal {
 /** A plugin's methods as decoded messages, for the handler and for the native bridge, which adds to them. */
 export function pluginSide(
   plugin: ProviderPlugin,
-  { callHost, send, saveLogin }: Surroundings,
-): { service: Service; occasionFor: OccasionFor; callerFor: CallerFor } {
+  { callHost, send, saveLogin }: HandlerOptions,
+): { service: Service; contextFor: ContextFor; callerFor: CallerFor } {
   const { metadata, auth, models } = definePlugin(plugin);
   const lacks = auth ? OPTIONAL_METHODS.filter((name) => !auth[name]) : [];
   /** The last configuration that the plugin accepted. */
@@ -48,10 +48,10 @@ export function pluginSide(
   let running = 0;
   const onIdle: (() => void)[] = [];
 
-  const callerFor: CallerFor = (context, signal) => {
-    const { host: config = {}, callbackId, clockOffsetMs = 0 } = context;
+  const callerFor: CallerFor = (info, signal) => {
+    const { host: config = {}, callbackId, clockOffsetMs = 0 } = info;
     const facilities: Facilities = {
-      send: (request) => (send ? send(request, context) : sendThroughHost(callHost, callbackId, request)),
+      send: (request) => (send ? send(request, info) : sendThroughHost(callHost, callbackId, request)),
       log: (level, message, fields) =>
         callHost &&
         invoke(callHost, "host.log", { callbackId, level, message, fields: fields as JsonObject }),
@@ -71,9 +71,9 @@ export function pluginSide(
     };
   };
 
-  const occasionFor: OccasionFor = (request, signal) => {
+  const contextFor: ContextFor = (request, signal) => {
     if (isShutDown) throw new PluginKitError("closed", "The plugin has been shut down");
-    return occasionOf(plugin, request, callerFor(request, orIdle(signal)));
+    return callContextOf(plugin, request, callerFor(request, orIdle(signal)));
   };
 
   async function configure(text: string, signal: AbortSignal | undefined): Promise<void> {
@@ -117,10 +117,10 @@ export function pluginSide(
       await callerFor({}, orIdle(signal))(secretsOf({}), () => plugin.shutdown?.());
       return {};
     },
-    ...(auth && authService(auth, occasionFor, saveLogin)),
-    ...(models && modelService(plugin, models, occasionFor)),
+    ...(auth && authService(auth, contextFor, saveLogin)),
+    ...(models && modelService(plugin, models, contextFor)),
   };
-  return { service, occasionFor, callerFor };
+  return { service, contextFor, callerFor };
 }
 
 /**

@@ -15,40 +15,40 @@ import type { Polled } from "../invoke/results.js";
 import type { AuthProvider } from "../plugin/auth-types.js";
 import { modelOwner, type ProviderPlugin, providerId } from "../plugin/define.js";
 import type { ModelProvider } from "../plugin/models.js";
+import { type CallContext, type HostInfo, logged } from "./call-context.js";
 import { splitExtras, withExtras } from "./extras.js";
 import { loginRecords, withUserCode } from "./go-logins.js";
 import { goRecords } from "./go-records.js";
-import { type Context, logged, type Occasion } from "./occasion.js";
 import { asRecords, documentIn, toWire } from "./records.js";
 import type { Message, Service } from "./rpc.js";
 import { credentialIn, updatedRecord } from "./updates.js";
 
-/** Gives the occasion of a request. */
-export type OccasionFor = (request: Context, signal: AbortSignal | undefined) => Occasion;
+/** Gives the context of a request. */
+export type ContextFor = (request: HostInfo, signal: AbortSignal | undefined) => CallContext;
 
 /** Saves a login in the host's folder, and gives its records. It gives nothing if that is left to the host. */
 export type SaveLogin = (
   records: readonly ParsedAuth[],
-  request: Context,
-  occasion: Occasion,
+  request: HostInfo,
+  context: CallContext,
 ) => Promise<Message<"AuthData">[] | undefined>;
 
 async function answerParse(
   auth: AuthProvider<object>,
   request: Message<"AuthParseRequest">,
-  occasion: Occasion,
+  context: CallContext,
 ): Promise<Message<"AuthParseResponse">> {
   const text = request.json as string;
   const document = documentIn(request.json, "RawJSON");
-  const { provider, call } = occasion;
+  const { provider, call } = context;
   const { path = "", fileName = "" } = request;
   const parsed = await callParse(call, auth, { provider, path, fileName, json: jsonToParse(document) });
   if (!parsed) return { handled: false };
-  if (!occasion.isGoHost)
-    return { handled: true, ...asRecords(parsed.map((record) => toWire(record, occasion, text))) };
+  if (!context.isGoHost)
+    return { handled: true, ...asRecords(parsed.map((record) => toWire(record, context, text))) };
   const claim = { provider, hasRefresh: !!auth.refresh, parsed };
   const file = { name: fileName, snapshot: snapshotOf(document, claim, false), text };
-  return { handled: true, ...asRecords(goRecords(file, occasion)) };
+  return { handled: true, ...asRecords(goRecords(file, context)) };
 }
 
 /** A poll's result. A finished login also has its records as they are sent, so that a later poll gets the same. */
@@ -56,28 +56,28 @@ type Answered = Polled & { readonly records?: readonly Message<"AuthData">[] };
 
 export function authService(
   auth: AuthProvider<object>,
-  occasionFor: OccasionFor,
+  contextFor: ContextFor,
   saveLogin: SaveLogin | undefined,
 ): Service {
   const provider = providerId(auth.identifier);
   // Go's host neither paces polls nor keeps them apart, and two at once could redeem one code twice.
   const pacers = new Pacers<Answered>();
 
-  async function recordsOfLogin(all: readonly ParsedAuth[], request: Context, occasion: Occasion) {
-    if (!occasion.isGoHost) return all.map((record) => toWire(record, occasion));
-    return (await saveLogin?.(all, request, occasion)) ?? loginRecords(all, occasion);
+  async function recordsOfLogin(all: readonly ParsedAuth[], request: HostInfo, context: CallContext) {
+    if (!context.isGoHost) return all.map((record) => toWire(record, context));
+    return (await saveLogin?.(all, request, context)) ?? loginRecords(all, context);
   }
 
   return {
     "auth.identifier": () => ({ identifier: provider }),
 
     "auth.parse"(request, signal) {
-      const occasion = occasionFor(request, signal);
-      return answerParse(auth, request, occasion).catch(logged(occasion, request.fileName, "cannot be read"));
+      const context = contextFor(request, signal);
+      return answerParse(auth, request, context).catch(logged(context, request.fileName, "cannot be read"));
     },
 
     async "auth.login.start"(request, signal) {
-      const { call, isGoHost } = occasionFor(request, signal);
+      const { call, isGoHost } = contextFor(request, signal);
       const { redirectUrl, metadata = {} } = request;
       const given = { provider, redirectUrl: redirectUrl || undefined, metadata };
       const { userCode, intervalMs, ...started } = await callStartLogin(call, auth, given);
@@ -93,17 +93,13 @@ export function authService(
     async "auth.login.poll"(request, signal) {
       const { state = "" } = request;
       const { metadata, callback, intervalMs } = splitExtras(request.metadata);
-      const occasion = occasionFor(request, signal);
-      const pacer = pacers.of(state, intervalMs, occasion.now());
-      const result = await pacer.poll(
-        { provider, state, metadata, callback },
-        occasion.now,
-        async (paced) => {
-          const polled = await callPollLogin(occasion.call, auth, paced);
-          if (polled.status !== "success") return polled;
-          return { ...polled, records: await recordsOfLogin(polled.auth, request, occasion) };
-        },
-      );
+      const context = contextFor(request, signal);
+      const pacer = pacers.of(state, intervalMs, context.now());
+      const result = await pacer.poll({ provider, state, metadata, callback }, context.now, async (paced) => {
+        const polled = await callPollLogin(context.call, auth, paced);
+        if (polled.status !== "success") return polled;
+        return { ...polled, records: await recordsOfLogin(polled.auth, request, context) };
+      });
       if (result.status === "success") return { status: "success", ...asRecords(result.records ?? []) };
       if (result.status === "error") return { status: "error", message: result.message };
       const extras = withExtras(result.metadata, { intervalMs: result.intervalMs });
@@ -111,10 +107,10 @@ export function authService(
     },
 
     async "auth.refresh"(request, signal) {
-      const occasion = occasionFor(request, signal);
+      const context = contextFor(request, signal);
       const before = credentialIn(request, provider);
-      const update = await callRefresh(occasion.call, auth, before);
-      const updated = updatedRecord(request, before, update, occasion, occasion.now());
+      const update = await callRefresh(context.call, auth, before);
+      const updated = updatedRecord(request, before, update, context, context.now());
       return { auth: updated, nextRefreshAfter: updated.nextRefreshAfter };
     },
   };
@@ -123,21 +119,21 @@ export function authService(
 export function modelService(
   plugin: ProviderPlugin,
   models: ModelProvider<object>,
-  occasionFor: OccasionFor,
+  contextFor: ContextFor,
 ): Service {
   const provider = modelOwner(plugin);
   return {
     "model.static": async (request, signal) => ({
       provider,
-      models: await callStaticModels(occasionFor(request, signal).call, models),
+      models: await callStaticModels(contextFor(request, signal).call, models),
     }),
 
     async "model.for_auth"(request, signal) {
-      const occasion = occasionFor(request, signal);
+      const context = contextFor(request, signal);
       const before = credentialIn(request, provider);
-      const found = await callModels(occasion.call, models, before);
+      const found = await callModels(context.call, models, before);
       const authUpdate = changesAnything(found.update)
-        ? updatedRecord(request, before, found.update, occasion)
+        ? updatedRecord(request, before, found.update, context)
         : undefined;
       return { provider, models: found.models, authUpdate };
     },

@@ -8,8 +8,8 @@ import type { ParsedAuth } from "../credential/grant.js";
 import { refreshTokenOf } from "../credential/tokens.js";
 import type { AuthData } from "../plugin/auth-types.js";
 import { withAuthorization } from "./attributes.js";
+import type { CallContext } from "./call-context.js";
 import { EXTRAS_KEY, splitExtras, withExtras } from "./extras.js";
-import type { Occasion } from "./occasion.js";
 import type { Message } from "./rpc.js";
 
 /** Parses `StorageJSON` or `RawJSON`. Blank and `null` count as an empty object, as they do in Go. */
@@ -27,16 +27,16 @@ export function documentIn(data: string | Uint8Array | undefined, field: string)
 }
 
 /** A record for this library's own client, which {@link fromWire} turns back into the same record. */
-export function toWire(auth: ParsedAuth, occasion: Occasion, source?: string): Message<"AuthData"> {
+export function toWire(auth: ParsedAuth, context: CallContext, source?: string): Message<"AuthData"> {
   const { storage, metadata = {}, attributes = {}, expiresAt, account, grant, ...rest } = auth;
   const isRefreshToken = grant === refreshTokenOf(storage);
   const expiry = expiresAt && { expired: toIso(expiresAt.getTime()) };
   return {
     ...rest,
-    provider: occasion.provider,
+    provider: context.provider,
     storage: stringifyExact(storage, source),
     metadata: withExtras({ ...metadata, ...expiry }, { account, grant: isRefreshToken ? undefined : grant }),
-    attributes: withAuthorization({ storage, metadata, attributes }, auth.fileName ?? "", occasion),
+    attributes: withAuthorization({ storage, metadata, attributes }, auth.fileName ?? "", context),
   };
 }
 

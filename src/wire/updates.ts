@@ -12,8 +12,8 @@ import { withoutStandIns } from "../credential/stand-ins.js";
 import type { Update } from "../credential/update.js";
 import type { RefreshRequest } from "../plugin/auth-types.js";
 import { withAuthorization } from "./attributes.js";
+import type { CallContext } from "./call-context.js";
 import { publishTokens, renewSchedule } from "./go-metadata.js";
-import type { Occasion } from "./occasion.js";
 import { readStorage } from "./records.js";
 import type { Message } from "./rpc.js";
 
@@ -55,17 +55,17 @@ export function updatedRecord(
   request: Request,
   before: RefreshRequest,
   update: Update,
-  occasion: Occasion,
+  context: CallContext,
   refreshedAt?: number,
 ): Message<"AuthData"> {
   const draft = applyUpdate(before, update);
   const { storage, metadata } = draft;
   const followed = followRotations(before.attributes, update.rotations);
-  const attributes = withAuthorization({ storage, metadata, attributes: followed }, before.id, occasion);
+  const attributes = withAuthorization({ storage, metadata, attributes: followed }, before.id, context);
   if (refreshedAt !== undefined) {
     renewSchedule(draft, before.metadata, update, refreshedAt);
     // The copies that `parse` published have followed the rotation, but this may be the first access token.
-    if (occasion.isGoHost && occasion.auth?.authorize) publishTokens(draft, attributes);
+    if (context.isGoHost && context.auth?.authorize) publishTokens(draft, attributes);
   }
   if (request.metadata?.[RESERVED_KEY])
     metadata[RESERVED_KEY] = reservedAfter(request, before, update, refreshedAt);

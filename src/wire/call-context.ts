@@ -7,10 +7,10 @@ import { secretsOf } from "../redaction/sources.js";
 import type { Message } from "./rpc.js";
 
 /** What every request says of its host. */
-export type Context = Message<"StaticModelRequest">;
+export type HostInfo = Message<"StaticModelRequest">;
 
 /** One request that is being answered: by which plugin, for which kind of host, and when. */
-export interface Occasion {
+export interface CallContext {
   readonly auth: AuthProvider<object> | undefined;
   readonly provider: string;
   /** False for this library's own client, which needs none of the care that Go's host does. */
@@ -21,7 +21,7 @@ export interface Occasion {
   logError(name: string, fault: string): void;
 }
 
-export function occasionOf(plugin: ProviderPlugin, request: Context, call: Caller): Occasion {
+export function callContextOf(plugin: ProviderPlugin, request: HostInfo, call: Caller): CallContext {
   const { auth } = plugin;
   const provider = auth ? providerId(auth.identifier) : modelOwner(plugin);
   return {
@@ -37,8 +37,8 @@ export function occasionOf(plugin: ProviderPlugin, request: Context, call: Calle
 
 /** A rejection handler that tells the operator too. Go's host drops the errors of a parse and of a refresh. */
 export const logged =
-  (occasion: Occasion, name: string | undefined, fault: string) =>
+  (context: CallContext, name: string | undefined, fault: string) =>
   (error: unknown): never => {
-    if (occasion.isGoHost) occasion.logError(name ?? "", `${fault}: ${asError(error).message}`);
+    if (context.isGoHost) context.logError(name ?? "", `${fault}: ${asError(error).message}`);
     throw error;
   };
