@@ -12,8 +12,7 @@ import { type HandlerOptions, pluginSide } from "../wire/handler.js";
 import { sendThroughHost } from "../wire/host-calls.js";
 import { documentIn } from "../wire/records.js";
 import type { Call, Message, Service } from "../wire/rpc.js";
-import { loginSaver, parseFile, pollWithCallback, refreshFile } from "./credentials.js";
-import { Folders } from "./folders.js";
+import { Folders, loginSaver, parseFile, pollWithCallback, refreshFile } from "./credentials.js";
 import { ModelCache } from "./model-cache.js";
 
 type Transport = AuthHostOptions["transport"];

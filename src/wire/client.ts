@@ -1,13 +1,121 @@
 import { withDeadline } from "../core/deadline.js";
 import { PluginKitError } from "../core/error.js";
+import type { JsonObject } from "../core/json.js";
+import { defined, filterKeys, nonEmpty } from "../core/json-values.js";
 import { numberOption } from "../core/options.js";
 import { type Facilities, guarded, publicConfig } from "../invoke/guard.js";
+import type { AuthProvider, RefreshRequest } from "../plugin/auth-types.js";
 import { definePlugin, type PluginMetadata, type ProviderPlugin, providerId } from "../plugin/define.js";
 import { type HostContext, loggerOf } from "../plugin/host-context.js";
-import { secretsOf } from "../redaction/sources.js";
+import type { ModelInfo, ModelProvider } from "../plugin/models.js";
+import { type Secrets, secretsOf } from "../redaction/sources.js";
+import { authorizationIn } from "./attributes.js";
 import { answerHttp, answerLog } from "./host-calls.js";
-import { type Ask, remoteAuth, remoteModels } from "./remote.js";
-import { type Call, invoke, serve } from "./rpc.js";
+import { fromWire, isScheduleKey, recordsFromWire, splitExtras, withExtras } from "./records.js";
+import { type Call, invoke, type Message, type Method, type RequestOf, type ResultOf, serve } from "./rpc.js";
+
+/** Calls the plugin on behalf of `host`, and converts the reply. `line` makes the plugin's text safe to show. */
+type Ask = <M extends Method, T>(
+  method: M,
+  request: RequestOf<M>,
+  host: HostContext,
+  secrets: Secrets,
+  convert: (reply: ResultOf<M>, line: (text: string) => string) => T,
+) => Promise<T>;
+
+function credentialMessage({ id, provider, storage, metadata, attributes }: RefreshRequest<object>) {
+  // The schedule's keys are not sent, so any in the reply were set by this refresh.
+  const sent = filterKeys(metadata, (key) => !isScheduleKey(key));
+  return { id, provider, storage: JSON.stringify(storage), metadata: sent, attributes };
+}
+
+const credentialSecrets = ({ storage, metadata, attributes }: RefreshRequest<object>) =>
+  secretsOf(storage, metadata, attributes);
+
+export const OPTIONAL_METHODS = ["startLogin", "pollLogin", "refresh", "authorize"] as const;
+
+function remoteAuth(identifier: string, lacks: readonly string[], ask: Ask): AuthProvider<object> {
+  const auth: AuthProvider<object> = {
+    identifier,
+
+    parse: ({ json, ...request }, host) =>
+      ask("auth.parse", { ...request, json: JSON.stringify(json) }, host, secretsOf(json), (reply) =>
+        reply.handled ? { handled: true, auth: recordsFromWire(reply, host.now()) } : { handled: false },
+      ),
+
+    startLogin: (request, host) =>
+      ask(
+        "auth.login.start",
+        request,
+        host,
+        secretsOf({}, request.metadata),
+        ({ url = "", state = "", expiresAt, metadata: all }) => {
+          const { metadata, userCode, intervalMs } = splitExtras(all);
+          return defined({ url, state, expiresAt, metadata: nonEmpty(metadata), userCode, intervalMs });
+        },
+      ),
+
+    pollLogin: ({ provider, state, metadata, callback }, host) =>
+      ask(
+        "auth.login.poll",
+        { provider, state, metadata: withExtras(metadata, { callback }) },
+        host,
+        secretsOf([metadata, callback]),
+        (reply, line) => {
+          const message = reply.message ? line(reply.message) : undefined;
+          if (reply.status === "success")
+            return { status: "success", auth: recordsFromWire(reply, host.now()) };
+          if (reply.status === "error") return { status: "error", message: message ?? "The login failed" };
+          const later = splitExtras(reply.auth?.metadata);
+          return defined({
+            status: "pending" as const,
+            message,
+            intervalMs: later.intervalMs,
+            metadata: nonEmpty(later.metadata),
+          });
+        },
+      ),
+
+    refresh: (request, host) =>
+      ask("auth.refresh", credentialMessage(request), host, credentialSecrets(request), (reply) => {
+        const wire = {
+          ...reply.auth,
+          nextRefreshAfter: reply.nextRefreshAfter ?? reply.auth?.nextRefreshAfter,
+        };
+        const { storage, metadata, expiresAt, nextRefreshAfter } = fromWire(wire, host.now());
+        return defined({ storage, metadata, expiresAt, nextRefreshAfter });
+      }),
+
+    authorize: ({ attributes }) => authorizationIn(attributes),
+  };
+  for (const name of OPTIONAL_METHODS) if (lacks.includes(name)) delete auth[name];
+  return auth;
+}
+
+/** The models in a reply, without the empty values that Go writes for what it does not know. */
+const modelsOf = ({ models = [] }: Message<"ModelResponse">) =>
+  models
+    .filter(({ id }) => id?.trim())
+    .map((model) => filterKeys(model as JsonObject, (_, value) => value) as unknown as ModelInfo);
+
+function remoteModels(plugin: PluginMetadata, provider: string | undefined, ask: Ask): ModelProvider<object> {
+  return {
+    provider,
+    staticModels: (host) => ask("model.static", { plugin }, host, secretsOf({}), modelsOf),
+    modelsForAuth: (request, host) =>
+      ask(
+        "model.for_auth",
+        { plugin, ...credentialMessage(request) },
+        host,
+        credentialSecrets(request),
+        (reply) => {
+          const { storage, metadata } = fromWire(reply.authUpdate ?? {}, host.now());
+          const authUpdate = nonEmpty(storage) || metadata ? defined({ storage, metadata }) : undefined;
+          return defined({ models: modelsOf(reply), authUpdate });
+        },
+      ),
+  };
+}
 
 /** The host's side of the wire, for one plugin. Failures are `revoked`, `transient`, `unsupported` or `invalid-…`. */
 export interface PluginClient {
