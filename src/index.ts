@@ -12,7 +12,7 @@ export type {
   ManifestModel,
   ManifestProvider,
   SidecarEligibility,
-} from "./manifest/manifest-types.js";
+} from "./manifest/manifest.js";
 export { parseManifest } from "./manifest/parse.js";
 export type {
   EntryOf,

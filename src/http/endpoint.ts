@@ -1,8 +1,7 @@
 import { sha256, toBase64Url, toBytes } from "../core/bytes.js";
 import { isObject } from "../core/checks.js";
 import { PluginKitError } from "../core/error.js";
-import type { Manifest } from "../manifest/manifest-types.js";
-import { isChecked } from "../manifest/origin.js";
+import { isChecked, type Manifest } from "../manifest/manifest.js";
 import { parseManifest } from "../manifest/parse.js";
 
 /** The parts of a request that matter. Node's `IncomingMessage` and the web's `Request` both fit. */

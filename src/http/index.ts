@@ -1,5 +1,9 @@
-export { createManifestClient, type ManifestClient, type ManifestClientOptions } from "./client.js";
-export type { ManifestSnapshot } from "./download.js";
+export {
+  createManifestClient,
+  type ManifestClient,
+  type ManifestClientOptions,
+  type ManifestSnapshot,
+} from "./client.js";
 export {
   type ManifestEndpoint,
   type ManifestReply,

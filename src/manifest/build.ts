@@ -1,16 +1,16 @@
 import { array, type Cursor, checked, type Key, mismatch, quote, report } from "../core/checks.js";
-import type {
-  CapabilityTag,
-  Manifest,
-  ManifestModel,
-  ManifestProvider,
-  SidecarEligibility,
-} from "./manifest-types.js";
-import { readModel } from "./models.js";
-import { checkNames } from "./names.js";
+import {
+  type CapabilityTag,
+  checkNames,
+  type Manifest,
+  type ManifestModel,
+  type ManifestProvider,
+  markChecked,
+  originFields,
+  type SidecarEligibility,
+} from "./manifest.js";
 import { readOptions, refuseUnknownOptions, type Settings } from "./options.js";
-import { markChecked, originFields } from "./origin.js";
-import { readProvider } from "./provider.js";
+import { readModel, readProvider } from "./provider.js";
 import type {
   EntryOf,
   ExtraOf,

@@ -1,6 +1,6 @@
 import { PluginKitError } from "../core/error.js";
 import { withoutTrailingSlashes } from "../core/network.js";
-import type { ManifestProvider } from "./manifest-types.js";
+import type { ManifestProvider } from "./manifest.js";
 
 /** The path that a chat request ends in, in each API format that a sidecar can serve. */
 export type Operation = "/chat/completions" | "/messages" | "/responses";

@@ -2,9 +2,8 @@ import { type Cursor, inside, isObject, MAX_ITEMS, newCursor, quote, report } fr
 import type { Issue } from "../core/error.js";
 import { readRegistry } from "./build.js";
 import { chatUrlFault } from "./chat-url.js";
-import type { Values } from "./copy.js";
-import { ENTRY, MODEL, type Table } from "./fields.js";
-import type { ManifestProvider } from "./manifest-types.js";
+import { ENTRY, MODEL, type Table, type Values } from "./fields.js";
+import type { ManifestProvider } from "./manifest.js";
 import { checkOptionNames, readOptions, type Settings } from "./options.js";
 import { readProvider } from "./provider.js";
 import type { EntryOf, ManifestOptions, Registry, RegistryEntry } from "./registry-types.js";

@@ -105,3 +105,14 @@ export const MODEL = /* @__PURE__ */ table<keyof RegistryModel>({
   interleavedField: { caveat: true, isAbsent: isEmpty },
   supportedThinkingEfforts: { caveat: true, isAbsent: isEmpty },
 });
+
+/** Fields by name, before their types are known. */
+export type Values = Record<string, unknown>;
+
+/** Every name that an object may have a value for. A class's getters and inherited fields are not its own. */
+export function namesIn(source: Values, table: Table): string[] {
+  const names = Object.getOwnPropertyNames(source);
+  if (Object.getPrototypeOf(source) === Object.prototype) return names;
+  for (const name in source) names.push(name);
+  return [...new Set([...names, ...Object.keys(table.byName)])];
+}

@@ -13,7 +13,7 @@ import {
   texts,
 } from "../core/checks.js";
 import { checkKeys } from "../core/options.js";
-import { findKeyShapes } from "../redaction/find-keys.js";
+import { findKeyShapes } from "../redaction/registry-keys.js";
 import { withoutKeys } from "./clean.js";
 import { ENTRY, MODEL, type Table } from "./fields.js";
 

@@ -14,9 +14,7 @@ import {
 } from "../core/checks.js";
 import { deepFreeze, MAX_DEPTH, parseJson } from "../core/json.js";
 import { ENTRY, type Field, MODEL, type Table } from "./fields.js";
-import type { Manifest } from "./manifest-types.js";
-import { checkNames } from "./names.js";
-import { markChecked } from "./origin.js";
+import { checkNames, type Manifest, markChecked } from "./manifest.js";
 
 const MAX_MANIFEST_LENGTH = 67_108_864;
 

@@ -3,22 +3,126 @@ import {
   type Cursor,
   flag,
   isBlank,
+  isObject,
+  mismatch,
   nonBlank,
   object,
   optional,
+  quote,
   report,
   text,
 } from "../core/checks.js";
-import { type Finder, keyFinder } from "../redaction/find-keys.js";
-import { addKeysInField, isPartOfName, keysInUrls } from "../redaction/registry-keys.js";
-import { cleanField, readName, withoutKeys } from "./clean.js";
-import { type Clean, copyOptional, namesIn, type Values } from "./copy.js";
-import { extraReader } from "./extra.js";
-import { ENTRY, type Field, MODEL } from "./fields.js";
-import type { ManifestProvider } from "./manifest-types.js";
-import { readModels } from "./models.js";
+import {
+  addKeysInField,
+  type Finder,
+  findKeyShapes,
+  isPartOfName,
+  keyFinder,
+  keysInUrls,
+} from "../redaction/registry-keys.js";
+import { cleanField, type ExtraReader, extraReader, readName, withoutKeys } from "./clean.js";
+import { ENTRY, type Field, MODEL, namesIn, type Table, type Values } from "./fields.js";
+import type { ManifestModel, ManifestProvider } from "./manifest.js";
 import type { Settings } from "./options.js";
 import { eligibilityOf, tagsOf } from "./rules.js";
+
+/** Gives what may be published of a field's text, or nothing to leave it out. */
+type Clean = (text: string, field: Field, at: Cursor) => string | undefined;
+
+/** A list of URLs with none left is absent. */
+function cleanList(texts: string[], field: Field, clean: Clean, at: Cursor): readonly string[] | undefined {
+  const cleaned = texts.map((text) => clean(text, field, at)).filter((text) => text !== undefined);
+  return field.url && cleaned.length === 0 ? undefined : Object.freeze(cleaned);
+}
+
+/**
+ * Checks and cleans the optional fields, given as `values` at their ranks, and adds the published ones to
+ * `copy` in the table's order. Returns the names of the others that are in use.
+ *
+ * A registry's objects come in hundreds of shapes, so callers walk the few keys that one has. That is twice
+ * as fast as asking it for every field.
+ */
+function copyOptional(values: unknown[], table: Table, copy: Values, clean: Clean, at: Cursor): string[] {
+  const withheld: string[] = [];
+  for (let rank = 0; rank < values.length; rank++) {
+    const value = values[rank];
+    if (value === undefined || value === null) continue;
+    const field = table.optional[rank] as Field;
+    if (field.isAbsent?.(value)) continue;
+    if (!field.read) {
+      if (value) withheld.push(field.name);
+      continue;
+    }
+    let published = field.read(value, at, field.name);
+    if (typeof published === "string") published = clean(published, field, at);
+    else if (Array.isArray(published)) published = cleanList(published, field, clean, at);
+    const holder = field.under ? (copy[field.under] as Values) : copy;
+    if (published !== undefined) holder[field.as] = published;
+  }
+  return withheld;
+}
+
+const clean: Clean = (written, field, at) => withoutKeys(written, findKeyShapes, at, field.name);
+
+/** A class's getters hide from `for...in`, and a plain copy shows them. */
+const plainCopy = (model: Values): Values =>
+  Object.fromEntries(Object.keys(MODEL.byName).map((name) => [name, model[name]]));
+
+/** Copies a model's published fields, and names its unpublished ones in `caveats`. */
+export function readModel(input: unknown, at: Cursor, extraOf?: ExtraReader): ManifestModel | undefined {
+  if (!isObject(input)) return mismatch(input, at, undefined, "an object");
+  const source = input.constructor === Object ? input : plainCopy(input);
+  let id: unknown;
+  let name: unknown;
+  const values: unknown[] = [];
+  for (const key in source) {
+    if (key === "id") id = source[key];
+    else if (key === "name") name = source[key];
+    else {
+      const rank = MODEL.byName[key]?.rank;
+      if (rank !== undefined) values[rank] = source[key];
+    }
+  }
+
+  // An empty object has room for four fields, where a literal with two must grow for a third.
+  const model: Values = {};
+  model.id = readName(id, nonBlank, at, "id");
+  model.name = name === undefined || name === null ? model.id : readName(name, text, at, "name");
+  if (values.length > 0) {
+    const caveats = copyOptional(values, MODEL, model, clean, at);
+    if (caveats.length > 0) model.caveats = Object.freeze(caveats);
+  }
+  const extra = extraOf?.(input, at);
+  if (extra) model.extra = extra;
+  return Object.freeze(model) as unknown as ManifestModel;
+}
+
+/** Reads a provider's catalog, and adds its caveats to `withheld`. A repeated id keeps its first model. */
+function readModels(
+  items: readonly unknown[],
+  at: Cursor,
+  withheld: string[],
+  extraOf?: ExtraReader,
+): readonly ManifestModel[] {
+  const models: ManifestModel[] = [];
+  const ids = new Set<string>();
+  const indexInPath = at.path.push("models", 0) - 1;
+  for (let index = 0; index < items.length; index++) {
+    at.path[indexInPath] = index;
+    const model = readModel(items[index], at, extraOf);
+    const id = model?.id;
+    if (!id) continue;
+    if (ids.add(id).size === models.length) {
+      report(at, undefined, "duplicate-model", `repeats ${quote(id)}, and is dropped`, "warning");
+      continue;
+    }
+    models.push(model);
+    if (model.caveats) withheld.push(...model.caveats);
+  }
+  at.path.pop();
+  at.path.pop();
+  return Object.freeze(models);
+}
 
 /** The fields that every provider starts with, in their published order. The tags come later. */
 function startDraft(entry: Values, clean: Clean, at: Cursor): Values {

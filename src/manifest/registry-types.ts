@@ -1,4 +1,4 @@
-import type { AnyExtra } from "./manifest-types.js";
+import type { AnyExtra } from "./manifest.js";
 
 /** An optional registry field: `null` and `undefined` both mean absent. */
 type Maybe<T> = T | null | undefined;

@@ -1,10 +1,10 @@
 import type { Findings } from "./clean.js";
 import { ENTRY, MODEL } from "./fields.js";
-import type { CapabilityTag, ManifestProvider, SidecarEligibility } from "./manifest-types.js";
+import type { CapabilityTag, ManifestProvider, SidecarEligibility } from "./manifest.js";
 import type { Settings } from "./options.js";
 
 /** What the rules see of one provider. */
-export interface Facts {
+interface Facts {
   readonly provider: Omit<ManifestProvider, "capabilities" | "sidecar">;
   /** The names of the unpublished fields that the entry or its models use. */
   readonly withheld: readonly string[];

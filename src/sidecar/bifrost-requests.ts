@@ -3,7 +3,7 @@
 // empty. The facts are from core/schemas and core/providers in maximhq/bifrost.
 import { isGiven, isObject } from "../core/checks.js";
 import type { Operation } from "../manifest/chat-url.js";
-import { type Body, saysNothing, type ValueTest, type ValueTests } from "./params.js";
+import { type Body, saysNothing, type ValueTest, type ValueTests } from "./export.js";
 
 /** A table of the fields that arrive with any value, and those that have a test. */
 function fields(anyValue: string, tested: ValueTests = {}): ValueTests {

@@ -1,10 +1,9 @@
 import { callable, checked, quote } from "../core/checks.js";
 import { PluginKitError } from "../core/error.js";
 import { knownOptions } from "../core/options.js";
-import type { Manifest, ManifestProvider } from "../manifest/manifest-types.js";
+import type { Manifest, ManifestProvider } from "../manifest/manifest.js";
 import { REQUEST_FIELDS } from "./bifrost-requests.js";
-import { exportProviders, type Sidecar, type SidecarExport } from "./export.js";
-import { authMismatch, BEARER, slug } from "./upstream.js";
+import { authMismatch, BEARER, exportProviders, type Sidecar, type SidecarExport, slug } from "./export.js";
 
 interface BifrostEntry {
   network_config: {

@@ -1,12 +1,17 @@
 import { isGiven } from "../core/checks.js";
 import { PluginKitError } from "../core/error.js";
 import { knownOptions } from "../core/options.js";
-import { upstreamModelId } from "../manifest/catalog.js";
 import type { Operation } from "../manifest/chat-url.js";
-import type { Manifest, ManifestProvider } from "../manifest/manifest-types.js";
-import { exportProviders, type Sidecar, type SidecarExport } from "./export.js";
-import type { ValueTests } from "./params.js";
-import { authMismatch, BEARER } from "./upstream.js";
+import { upstreamModelId } from "../manifest/lookup.js";
+import type { Manifest, ManifestProvider } from "../manifest/manifest.js";
+import {
+  authMismatch,
+  BEARER,
+  exportProviders,
+  type Sidecar,
+  type SidecarExport,
+  type ValueTests,
+} from "./export.js";
 
 interface CliProxyModel {
   name: string;

@@ -1,11 +1,7 @@
 import { checksum } from "../core/bytes.js";
-import { quote } from "../core/checks.js";
+import { isGiven, quote } from "../core/checks.js";
 import { chatUrl, chatUrlFault, type Operation, operationOf, splitUrl } from "../manifest/chat-url.js";
-import { providersOf } from "../manifest/lookup.js";
-import type { Manifest, ManifestProvider } from "../manifest/manifest-types.js";
-import { isOmniRoutesOwn } from "../manifest/origin.js";
-import type { ValueTests } from "./params.js";
-import { exportedName } from "./upstream.js";
+import { isOmniRoutesOwn, type Manifest, type ManifestProvider, providersOf } from "../manifest/manifest.js";
 
 /** How the router reaches one provider through the sidecar. It is JSON-safe, and holds no secret. */
 export interface SidecarRoute {
@@ -36,14 +32,14 @@ export interface SidecarExport<Config = object> {
 }
 
 /** A provider that some sidecar could serve, with its chat URL in parts. */
-export interface Candidate extends ReturnType<typeof splitUrl> {
+interface Candidate extends ReturnType<typeof splitUrl> {
   readonly provider: ManifestProvider;
   readonly name: string;
   readonly operation: Operation;
 }
 
 /** A provider's part of a sidecar's configuration, less its key, and what the sidecar then does. */
-export interface Plan<Entry> extends Pick<SidecarRoute, "models" | "alters" | "keeps"> {
+interface Plan<Entry> extends Pick<SidecarRoute, "models" | "alters" | "keeps"> {
   readonly entry: Entry;
 }
 
@@ -116,3 +112,45 @@ export function exportProviders<Entry>(
   }
   return { routes: Object.fromEntries(routes), skipped };
 }
+
+export const BEARER = "authorization: Bearer";
+
+/** How the key is sent, in one spelling: `authorization: Bearer`, `x-api-key` or `x-key: Prefix`. */
+function authScheme({ auth }: ManifestProvider): string {
+  const header = auth.header.trim().toLowerCase();
+  const prefix = auth.prefix?.trim().replace(/^bearer$/i, "Bearer");
+  if (header === "bearer") return `authorization: ${prefix || "Bearer"}`;
+  return prefix ? `${header}: ${prefix}` : header;
+}
+
+/** The reason to skip a provider whose key the sidecar would send in another way, if it would. */
+export function authMismatch(provider: ManifestProvider, sidecar: string, sends: string): string | undefined {
+  const own = authScheme(provider);
+  if (provider.auth.type === "none" || own === sends) return undefined;
+  return `${sidecar} would send the key as "${sends}", not ${quote(own)}; change authHeader if the upstream accepts that`;
+}
+
+/**
+ * The id in lower-case letters, digits and hyphens. No two ids give the same result, and it does not
+ * depend on the other providers, so adding one can never hand it another's key.
+ */
+export function slug(id: string): string {
+  const awkward = /[^a-z\d-]|(?<![a-z\d])-|-(?![a-z\d])/g;
+  return id.replace(awkward, (character) => `--${character.charCodeAt(0).toString(16)}-`);
+}
+
+/** A provider's name in a sidecar. The prefix keeps it apart from the sidecar's built-in providers. */
+export const exportedName = ({ id }: ManifestProvider): string => `gw-${slug(id)}`;
+
+/** A request's body, or an object inside it, as parsed JSON. */
+export type Body = Readonly<Record<string, unknown>>;
+
+/** Tells whether a sidecar would change the meaning of a value, which is a field of `owner`. */
+export type ValueTest = (value: unknown, owner: Body, upstreamModel: string) => boolean;
+
+/** By the name of the field. */
+export type ValueTests = Readonly<Record<string, ValueTest>>;
+
+/** A null or an empty list means the same as no field. An empty object does not: it can switch something on. */
+export const saysNothing = (value: unknown): boolean =>
+  !isGiven(value) || (Array.isArray(value) && value.length === 0);

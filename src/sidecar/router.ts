@@ -1,18 +1,125 @@
-import { isObject } from "../core/checks.js";
-import { timeLeft } from "../core/deadline.js";
-import { sharedCaveats } from "../manifest/catalog.js";
-import { type Operation, operationOf } from "../manifest/chat-url.js";
-import { indexManifest, type Resolution } from "../manifest/lookup.js";
-import type { Manifest, ManifestProvider } from "../manifest/manifest-types.js";
-import { isOmniRoutesOwn } from "../manifest/origin.js";
-import { type Body, type ParamCheck, paramCheck } from "./params.js";
 import {
-  isSwitchedOff,
-  type RouterOptions,
-  type RouterSettings,
-  readRouterOptions,
-} from "./router-options.js";
-import { currentRoute } from "./routes.js";
+  type Cursor,
+  callable,
+  checked,
+  isObject,
+  object,
+  optional,
+  type Reader,
+  texts,
+} from "../core/checks.js";
+import { timeLeft } from "../core/deadline.js";
+import { PluginKitError } from "../core/error.js";
+import { type Env, knownOptions, numberOption } from "../core/options.js";
+import { type Operation, operationOf } from "../manifest/chat-url.js";
+import { indexManifest } from "../manifest/lookup.js";
+import { isOmniRoutesOwn, type Manifest, type ManifestProvider } from "../manifest/manifest.js";
+import type { SidecarRoute } from "./export.js";
+import {
+  currentRoute,
+  difference,
+  paramCheck,
+  type Route,
+  readRoute,
+  sharedCaveats,
+  type Target,
+} from "./routes.js";
+
+/** `ts` keeps everything on the gateway. `bifrost` is `auto` with no cooldown and no fallback. */
+export type RelayMode = "ts" | "auto" | "bifrost";
+
+/** What a router needs. All but `share` and the kill switch are read once, when it is created. */
+export interface RouterOptions {
+  /** An export's `routes`, and any of the host's own. */
+  readonly routes: Readonly<Record<string, SidecarRoute>>;
+  /**
+   * OmniRoute's variables. `OMNIROUTE_RELAY_BACKEND`, or else `RELAY_ROUTING_BACKEND`, stands in for `mode`,
+   * and `OMNIROUTE_BIFROST_FAILURE_COOLDOWN_MS` for `cooldownMs`. `BIFROST_ENABLED=0` is the kill switch:
+   * it keeps everything on the gateway, whatever the mode.
+   */
+  readonly env?: Env | undefined;
+  /** Defaults to `ts`. */
+  readonly mode?: RelayMode | undefined;
+  /** Providers that win a bare model name with several owners, best first. */
+  readonly prefer?: readonly string[] | undefined;
+  /**
+   * Request fields that may go to the sidecar although it alters them, by provider id, or under `*` for
+   * every provider. Check the upstream first.
+   */
+  readonly clearedParams?: Readonly<Record<string, readonly string[]>> | undefined;
+  /** The part of a provider's requests to send, from 0 to 1. Defaults to 1, or 0 for a model with a caveat. */
+  readonly share?: ((providerId: string) => number) | undefined;
+  /** Defaults to 5,000. */
+  readonly cooldownMs?: number | undefined;
+  /** Defaults to `Date.now`. */
+  readonly now?: (() => number) | undefined;
+  /** Defaults to `Math.random`. */
+  readonly random?: (() => number) | undefined;
+}
+
+const OPTIONS = [
+  "routes",
+  "env",
+  "mode",
+  "prefer",
+  "clearedParams",
+  "share",
+  "cooldownMs",
+  "now",
+  "random",
+] as const;
+
+const MODE_VARIABLES = ["OMNIROUTE_RELAY_BACKEND", "RELAY_ROUTING_BACKEND"];
+const COOLDOWN_VARIABLE = "OMNIROUTE_BIFROST_FAILURE_COOLDOWN_MS";
+
+const cleaned = (value: unknown) =>
+  String(value ?? "")
+    .trim()
+    .toLowerCase();
+
+/** OmniRoute knows only `0`, but an operator who writes `false` means the same. */
+const isSwitchedOff = (env: Env | undefined): boolean =>
+  /^\s*(?:0|false|no|off)\s*$/i.test(env?.BIFROST_ENABLED ?? "");
+
+function readMode({ mode, env }: RouterOptions): RelayMode {
+  const variable = mode ? undefined : MODE_VARIABLES.find((name) => cleaned(env?.[name]));
+  const value = cleaned(variable ? env?.[variable] : mode) || "ts";
+  if (value === "ts" || value === "auto" || value === "bifrost") return value;
+  throw new PluginKitError("invalid-argument", `${variable ?? "mode"} must be ts, auto or bifrost`);
+}
+
+function readCooldownMs({ cooldownMs, env }: RouterOptions): number {
+  const written = cleaned(env?.[COOLDOWN_VARIABLE]);
+  if (cooldownMs !== undefined || !written) return numberOption("cooldownMs", cooldownMs, 5000);
+  return numberOption(COOLDOWN_VARIABLE, Number(written), 0);
+}
+
+/** Reads an object of values by provider id. */
+function byProvider<T>(read: Reader<T>, input: unknown, at: Cursor, key: string): Map<string, T | undefined> {
+  const entries = Object.entries(object(input, at, key) ?? {});
+  return new Map(entries.map(([id, value]) => [id, read(value, { path: [key, id], issues: at.issues })]));
+}
+
+/** The options that need more than a default. */
+interface RouterSettings {
+  readonly routes: ReadonlyMap<string, Route | undefined>;
+  readonly clearedParams: ReadonlyMap<string, readonly string[] | undefined>;
+  readonly mode: RelayMode;
+  readonly cooldownMs: number;
+}
+
+function readRouterOptions(options: RouterOptions): RouterSettings {
+  const given = knownOptions(options, OPTIONS);
+  const tables = checked("invalid-argument", "router options", (at) => {
+    for (const name of ["share", "now", "random"] as const) optional(callable, given[name], at, name);
+    return {
+      routes: byProvider(readRoute, given.routes, at, "routes"),
+      clearedParams: byProvider(texts, given.clearedParams ?? {}, at, "clearedParams"),
+    };
+  });
+  const mode = readMode(options);
+  return { ...tables, mode, cooldownMs: mode === "bifrost" ? 0 : readCooldownMs(options) };
+}
 
 /** Why a request stays on the gateway. The first that applies is given, in this order. */
 export type RouteReason =
@@ -62,18 +169,6 @@ export interface Router {
   reportSuccess(providerId?: string): void;
 }
 
-/** A current route, ready for look-ups. */
-interface Target {
-  readonly name: string;
-  readonly operation: Operation | undefined;
-  readonly models: ReadonlySet<string> | undefined;
-  readonly takesUnlisted: boolean;
-  readonly timeoutMs: number;
-  /** Whether a caveat applies to all of the provider's models. */
-  readonly hasCaveats: boolean;
-  readonly params: ParamCheck;
-}
-
 function targetsOf(manifest: Manifest, settings: RouterSettings): Map<ManifestProvider, Target> {
   const targets = new Map<ManifestProvider, Target>();
   const isIncomplete = isOmniRoutesOwn(manifest);
@@ -95,26 +190,6 @@ function targetsOf(manifest: Manifest, settings: RouterSettings): Map<ManifestPr
     });
   }
   return targets;
-}
-
-type Found = Extract<Resolution, { status: "found" }>;
-type Refusal = { readonly reason: RouteReason; readonly param?: string };
-
-/** Why the upstream would not get from the sidecar what the gateway would send it, if it would not. */
-function difference(found: Found, target: Target, body: Body | undefined): Refusal | undefined {
-  const { provider, model } = found;
-  if (!model && !target.takesUnlisted) return { reason: "model-unlisted" };
-  const isServed = target.models?.has(found.upstreamModel) ?? true;
-  const isCutOff = (model?.timeoutMs ?? 0) > target.timeoutMs;
-  if (!isServed || isCutOff) return { reason: "not-exported" };
-  if ((model?.targetFormat ?? provider.format) !== provider.format) return { reason: "format-mismatch" };
-
-  // The gateway removes these from the body, and a sidecar would pass them on.
-  const unsupported = model?.unsupportedParams ?? provider.unsupportedParams;
-  if (!body) return target.params.needsBody || unsupported?.length ? { reason: "params" } : undefined;
-  const removed = unsupported?.find((name) => Object.hasOwn(body, name) && body[name] !== undefined);
-  const param = removed ?? target.params.firstAltered(body, found.upstreamModel);
-  return param === undefined ? undefined : { reason: "params", param };
 }
 
 /**

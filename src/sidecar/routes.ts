@@ -1,11 +1,20 @@
 import { type Cursor, nonBlank, object, optional, report, texts } from "../core/checks.js";
 import { checkKeys } from "../core/options.js";
-import { chatUrl, writtenUrl } from "../manifest/chat-url.js";
-import type { ManifestProvider } from "../manifest/manifest-types.js";
+import { chatUrl, type Operation, writtenUrl } from "../manifest/chat-url.js";
+import type { Resolution } from "../manifest/lookup.js";
+import type { ManifestProvider } from "../manifest/manifest.js";
 import { BIFROST, usualTimeoutMs } from "./bifrost.js";
 import { CLI_PROXY } from "./cliproxy.js";
-import { planExport, type Sidecar, type SidecarRoute } from "./export.js";
-import { exportedName } from "./upstream.js";
+import {
+  type Body,
+  exportedName,
+  planExport,
+  type Sidecar,
+  type SidecarRoute,
+  saysNothing,
+  type ValueTests,
+} from "./export.js";
+import type { RouteReason } from "./router.js";
 
 const SIDECARS: readonly Sidecar[] = [BIFROST, CLI_PROXY];
 
@@ -75,4 +84,80 @@ export function currentRoute(route: Route, provider: ManifestProvider): Route | 
   const models = provider.models.filter((model) => (model.timeoutMs ?? 0) <= timeoutMs);
   const isCurrent = route.fingerprint === fingerprintOf(route.sidecar, { ...provider, models });
   return isCurrent ? { ...route, timeoutMs } : undefined;
+}
+
+/**
+ * The caveats that apply to all of a provider's models, listed or not: those that no model claims as its
+ * own. In a manifest that does not say which model has a caveat, that is every one.
+ */
+export function sharedCaveats({ sidecar, models }: ManifestProvider): string[] {
+  return (sidecar.caveats ?? []).filter((name) => !models.some((model) => model.caveats?.includes(name)));
+}
+
+/** Which top-level fields of a request would not reach one upstream with their meaning. */
+interface ParamCheck {
+  /** Whether a request whose body is unknown may have such a field. */
+  readonly needsBody: boolean;
+  /** The first such field of a body. Its cost depends on the number of messages, but not on their length. */
+  firstAltered(body: Body, upstreamModel: string): string | undefined;
+}
+
+/** Makes the check for a route, less the fields that the host has cleared for its upstream. */
+export function paramCheck(
+  { alters = [], keeps }: { alters: readonly string[] | undefined; keeps: readonly string[] | undefined },
+  valueTests: ValueTests,
+  cleared: readonly string[],
+): ParamCheck {
+  const altered = alters.filter((name) => !cleared.includes(name));
+  const passed = keeps && new Set([...keeps, ...cleared]);
+  const isChanged = new Map(Object.entries(valueTests));
+  // A host that accepts the renaming of a field has not accepted another value for it.
+  for (const name of cleared) if (!alters.includes(name)) isChanged.delete(name);
+  for (const name of altered) isChanged.set(name, () => true);
+
+  return {
+    needsBody: altered.length > 0 || passed !== undefined,
+    firstAltered(body, upstreamModel) {
+      for (const name in body) {
+        const value = body[name];
+        // JSON leaves out undefined, and a sidecar that rebuilds requests leaves out whatever is empty.
+        if (passed ? saysNothing(value) : value === undefined) continue;
+        if (passed && !passed.has(name)) return name;
+        if (isChanged.get(name)?.(value, body, upstreamModel)) return name;
+      }
+      return undefined;
+    },
+  };
+}
+
+/** A current route, ready for look-ups. */
+export interface Target {
+  readonly name: string;
+  readonly operation: Operation | undefined;
+  readonly models: ReadonlySet<string> | undefined;
+  readonly takesUnlisted: boolean;
+  readonly timeoutMs: number;
+  /** Whether a caveat applies to all of the provider's models. */
+  readonly hasCaveats: boolean;
+  readonly params: ParamCheck;
+}
+
+type Found = Extract<Resolution, { status: "found" }>;
+type Refusal = { readonly reason: RouteReason; readonly param?: string };
+
+/** Why the upstream would not get from the sidecar what the gateway would send it, if it would not. */
+export function difference(found: Found, target: Target, body: Body | undefined): Refusal | undefined {
+  const { provider, model } = found;
+  if (!model && !target.takesUnlisted) return { reason: "model-unlisted" };
+  const isServed = target.models?.has(found.upstreamModel) ?? true;
+  const isCutOff = (model?.timeoutMs ?? 0) > target.timeoutMs;
+  if (!isServed || isCutOff) return { reason: "not-exported" };
+  if ((model?.targetFormat ?? provider.format) !== provider.format) return { reason: "format-mismatch" };
+
+  // The gateway removes these from the body, and a sidecar would pass them on.
+  const unsupported = model?.unsupportedParams ?? provider.unsupportedParams;
+  if (!body) return target.params.needsBody || unsupported?.length ? { reason: "params" } : undefined;
+  const removed = unsupported?.find((name) => Object.hasOwn(body, name) && body[name] !== undefined);
+  const param = removed ?? target.params.firstAltered(body, found.upstreamModel);
+  return param === undefined ? undefined : { reason: "params", param };
 }

@@ -1,10 +1,16 @@
 // The search for a registry's secrets. It reads the registry itself, and never what the builder made of it.
 import { isObject } from "../core/checks.js";
-import { namesIn, type Values } from "../manifest/copy.js";
-import { ENTRY, type Field, MODEL, type Table } from "../manifest/fields.js";
+import { ENTRY, type Field, MODEL, namesIn, type Table, type Values } from "../manifest/fields.js";
 import type { Settings } from "../manifest/options.js";
-import { type Finder, finder, keyFinder } from "../redaction/find-keys.js";
-import { addKeysInField, isPartOfName, keysInUrls, MIN_KEY_LENGTH } from "../redaction/registry-keys.js";
+import {
+  addKeysInField,
+  type Finder,
+  finder,
+  isPartOfName,
+  keyFinder,
+  keysInUrls,
+  MIN_KEY_LENGTH,
+} from "../redaction/registry-keys.js";
 import { eachString } from "../redaction/secrets.js";
 
 /** User-info, a fragment, or a parameter, whose name is captured. */

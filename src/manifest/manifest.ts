@@ -1,3 +1,6 @@
+import { type Cursor, type Key, quote, report } from "../core/checks.js";
+import { PluginKitError } from "../core/error.js";
+
 /** What a provider can do. `docs/manifest.md` gives the rule for each tag. */
 export type CapabilityTag =
   | "apikey"
@@ -93,4 +96,65 @@ export interface Manifest<Extra = AnyExtra, ModelExtra = AnyExtra> {
   readonly generator?: string;
   /** Sorted by id, in code unit order, when built here. */
   readonly providers: readonly ManifestProvider<Extra, ModelExtra>[];
+}
+
+/** The `generatedFrom` of OmniRoute's own builder. A host may give ours the same, for readers that check it. */
+const OMNIROUTE_SOURCE = "open-sse/config/providers";
+const GENERATOR = "provider-plugin-kit";
+
+const CHECKED = /* @__PURE__ */ Symbol.for("provider-plugin-kit.manifest");
+
+/** Marks a valid manifest that is about to be deeply frozen. No copy of it carries the mark. */
+export const markChecked = (manifest: Manifest): Manifest =>
+  Object.defineProperty(manifest, CHECKED, { value: true });
+
+/** Whether a value came from `buildManifest` or `parseManifest`, in any copy of the package. */
+export const isChecked = (value: unknown): boolean => Object.hasOwn(Object(value), CHECKED);
+
+/** The fields that say where a manifest is from. It names its generator only where that is in doubt. */
+export const originFields = (generatedFrom: string): Pick<Manifest, "generatedFrom" | "generator"> =>
+  generatedFrom === OMNIROUTE_SOURCE ? { generatedFrom, generator: GENERATOR } : { generatedFrom };
+
+/** Whether OmniRoute's builder made the manifest, and so left out fields that a request needs. */
+export function isOmniRoutesOwn({ generatedFrom, generator, providers }: Manifest): boolean {
+  if (generatedFrom !== OMNIROUTE_SOURCE || generator === GENERATOR) return false;
+  // Version 0.1.0 named no generator, but any of these fields shows that it was the builder.
+  return !providers.some(
+    ({ modelIdPrefix, endpoints, sidecar }) => modelIdPrefix || endpoints.urlSuffix || sidecar.caveats,
+  );
+}
+
+/** Reports every id or alias that two providers claim. `keys` gives each provider's place under `at`. */
+export function checkNames(providers: readonly ManifestProvider[], keys: readonly Key[], at: Cursor): void {
+  const owners = new Map<string, string>();
+  function claim(name: string, field: "id" | "alias", id: string, index: number): void {
+    const owner = owners.get(name);
+    if (owner === undefined) {
+      owners.set(name, id);
+      return;
+    }
+    const inProvider = { path: [...at.path, keys[index] as Key], issues: at.issues };
+    report(
+      inProvider,
+      field,
+      `duplicate-${field}`,
+      `${quote(name)} names both ${quote(owner)} and ${quote(id)}`,
+    );
+  }
+  // Ids go first, so that a clash between an id and an alias is blamed on the alias.
+  providers.forEach(({ id }, index) => {
+    if (id) claim(id, "id", id, index);
+  });
+  providers.forEach(({ id, alias }, index) => {
+    if (alias && alias !== id) claim(alias, "alias", id, index);
+  });
+}
+
+const isProvider = (provider: ManifestProvider) =>
+  Array.isArray(provider?.models) && provider.auth && provider.endpoints && provider.sidecar;
+
+/** Tells a caller who passed the registry, or text, what went wrong. */
+export function providersOf(manifest: Manifest): readonly ManifestProvider[] {
+  if (Array.isArray(manifest?.providers) && manifest.providers.every(isProvider)) return manifest.providers;
+  throw new PluginKitError("invalid-argument", "Expected a manifest, from buildManifest or parseManifest");
 }
