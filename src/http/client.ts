@@ -166,28 +166,42 @@ export function createManifestClient(options: ManifestClientOptions): ManifestCl
     return error;
   }
 
+  async function ask(limit: () => AbortSignal): ReturnType<typeof download> {
+    const signal = limit();
+    const send = (extra: object) =>
+      fetch(url.href, { headers: { accept: "application/json", ...extra }, signal });
+    const reply = await download(send, held, maxBytes, signal, now);
+    if (reply.snapshot !== held) await vet(reply.snapshot.manifest, held?.manifest, accept);
+    return reply;
+  }
+
+  function noteSuccess(snapshot: ManifestSnapshot, headers: Headers): void {
+    // A 304 that gives no lifetime renews the last one.
+    if (snapshot !== held) maxAge = DEFAULT_MAX_AGE_MS;
+    maxAge = maxAgeMs(headers) ?? maxAge;
+    const age = Math.max(0, Number(headers.get("age")) || 0) * 1000;
+    quiet = { from: now(), until: now() + maxAge - age };
+    held = snapshot;
+    outage = undefined;
+  }
+
+  function noteFailure(error: PluginKitError): void {
+    const failures = (outage?.failures ?? 0) + 1;
+    const waitMs = Math.max(backoff(failures, 1000, 60_000, Math.random()), error.retryAfterMs ?? 0);
+    // A failed `refresh` does not shorten the life of a manifest that is still fresh.
+    const alreadyUntil = isQuiet() ? quiet.until : 0;
+    quiet = { from: now(), until: Math.max(alreadyUntil, now() + waitMs) };
+    outage = { error, failures };
+  }
+
   async function attempt(): Promise<Manifest> {
     try {
-      const { snapshot, headers } = await withDeadline("the request", timeoutMs, async (limit) => {
-        const signal = limit();
-        const send = (extra: object) =>
-          fetch(url.href, { headers: { accept: "application/json", ...extra }, signal });
-        const reply = await download(send, held, maxBytes, signal, now);
-        if (reply.snapshot !== held) await vet(reply.snapshot.manifest, held?.manifest, accept);
-        return reply;
-      });
-      maxAge = maxAgeMs(headers) ?? (snapshot === held ? maxAge : DEFAULT_MAX_AGE_MS);
-      const age = Math.max(0, Number(headers.get("age")) || 0) * 1000;
-      quiet = { from: now(), until: now() + maxAge - age };
-      held = snapshot;
-      outage = undefined;
+      const { snapshot, headers } = await withDeadline("the request", timeoutMs, ask);
+      noteSuccess(snapshot, headers);
       return snapshot.manifest;
     } catch (cause) {
-      const failures = (outage?.failures ?? 0) + 1;
       const error = tell(cause);
-      const waitMs = Math.max(backoff(failures, 1000, 60_000, Math.random()), error.retryAfterMs ?? 0);
-      quiet = { from: now(), until: Math.max(isQuiet() ? quiet.until : 0, now() + waitMs) };
-      outage = { error, failures };
+      noteFailure(error);
       throw error;
     }
   }

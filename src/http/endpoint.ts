@@ -90,12 +90,9 @@ export function manifestEndpoint(source: ManifestSource, options?: unknown): Man
   function representationOf(manifest: Manifest): ReturnType<typeof represent> {
     if (latest && latest.manifest === manifest) return latest.representation;
     const json = jsonOf(manifest);
-    latest = {
-      manifest,
-      json,
-      representation: latest?.json === json ? latest.representation : represent(json),
-    };
-    return latest.representation;
+    const representation = latest?.json === json ? latest.representation : represent(json);
+    latest = { manifest, json, representation };
+    return representation;
   }
 
   async function respond(request: ManifestRequest): Promise<ManifestReply> {

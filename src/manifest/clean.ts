@@ -136,19 +136,13 @@ function copyJson(fields: Values, holdsKey: (part: string) => boolean, start: Cu
     return Object.freeze(Object.fromEntries(entries));
   }
 
-  /** `name` is the nearest key that is not a list's index. */
-  function copy(value: unknown, name: string, at: Cursor): unknown {
-    if (value === null || typeof value === "boolean") return value;
-    // Adding zero turns -0, which JSON cannot write, into 0.
-    if (Number.isFinite(value)) return (value as number) + 0;
-    if (typeof value === "string") {
-      if (text(value, at) === undefined) return undefined;
-      return isNamedKey(name, value) || holdsKey(value)
-        ? report(at, undefined, "secret-value", SECRET)
-        : value;
-    }
-    if (!Array.isArray(value) && !isRecord(value))
-      return mismatch(value, at, undefined, "a value that JSON can hold");
+  function copyText(value: string, name: string, at: Cursor): string | undefined {
+    if (text(value, at) === undefined) return undefined;
+    if (isNamedKey(name, value) || holdsKey(value)) return report(at, undefined, "secret-value", SECRET);
+    return value;
+  }
+
+  function copyNested(value: Values | unknown[], name: string, at: Cursor): unknown {
     if (parents.includes(value) || parents.length === MAX_EXTRA_DEPTH) {
       return report(at, undefined, "too-deep", `is circular, or nests deeper than ${MAX_EXTRA_DEPTH} levels`);
     }
@@ -160,7 +154,26 @@ function copyJson(fields: Values, holdsKey: (part: string) => boolean, start: Cu
     return nested;
   }
 
+  /** `name` is the nearest key that is not a list's index. */
+  function copy(value: unknown, name: string, at: Cursor): unknown {
+    if (value === null || typeof value === "boolean") return value;
+    // Adding zero turns -0, which JSON cannot write, into 0.
+    if (Number.isFinite(value)) return (value as number) + 0;
+    if (typeof value === "string") return copyText(value, name, at);
+    if (Array.isArray(value) || isRecord(value)) return copyNested(value, name, at);
+    return mismatch(value, at, undefined, "a value that JSON can hold");
+  }
+
   return copyRecord(fields, start);
+}
+
+/** The keys in the fields that the host has added to an entry or a model. */
+function keysInOwnFields(source: Values, table: Table): string[] {
+  const keys: string[] = [];
+  for (const name of namesIn(source, table)) {
+    if (!table.byName[name]) addKeysInField(keys, source, name, false);
+  }
+  return keys;
 }
 
 /** Makes the reader of one list of `publicFields`, unless it is empty. `keep` has the public query parameters. */
@@ -174,10 +187,9 @@ export function extraReader(
   return (source, at) => {
     const given = publicFields.map((name) => [name, source[name]]).filter(([, value]) => isGiven(value));
     if (given.length === 0) return undefined;
-    const ownKeys: string[] = [];
-    for (const name of namesIn(source, table))
-      if (!table.byName[name]) addKeysInField(ownKeys, source, name, false);
-    const searches = [findEntryKeys, keyFinder(ownKeys), (part: string) => keysInUrls(part, keep)];
-    return copyJson(Object.fromEntries(given), (part) => searches.some((find) => find(part).length > 0), at);
+    const findOwnKeys = keyFinder(keysInOwnFields(source, table));
+    const holdsKey = (part: string) =>
+      [findEntryKeys(part), findOwnKeys(part), keysInUrls(part, keep)].some((keys) => keys.length > 0);
+    return copyJson(Object.fromEntries(given), holdsKey, at);
   };
 }

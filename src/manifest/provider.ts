@@ -62,7 +62,7 @@ function copyOptional(values: unknown[], table: Table, copy: Values, clean: Clea
   return withheld;
 }
 
-const clean: Clean = (written, field, at) => withoutKeys(written, findKeyShapes, at, field.name);
+const cleanModelField: Clean = (written, field, at) => withoutKeys(written, findKeyShapes, at, field.name);
 
 /** A class's getters hide from `for...in`, and a plain copy shows them. */
 const plainCopy = (model: Values): Values =>
@@ -89,7 +89,7 @@ export function readModel(input: unknown, at: Cursor, extraOf?: ExtraReader): Ma
   model.id = readName(id, nonBlank, at, "id");
   model.name = name === undefined || name === null ? model.id : readName(name, text, at, "name");
   if (values.length > 0) {
-    const caveats = copyOptional(values, MODEL, model, clean, at);
+    const caveats = copyOptional(values, MODEL, model, cleanModelField, at);
     if (caveats.length > 0) model.caveats = Object.freeze(caveats);
   }
   const extra = extraOf?.(input, at);
@@ -112,7 +112,8 @@ function readModels(
     const model = readModel(items[index], at, extraOf);
     const id = model?.id;
     if (!id) continue;
-    if (ids.add(id).size === models.length) {
+    const isRepeated = ids.add(id).size === models.length;
+    if (isRepeated) {
       report(at, undefined, "duplicate-model", `repeats ${quote(id)}, and is dropped`, "warning");
       continue;
     }
@@ -153,6 +154,10 @@ function survey(entry: Values, keep: ReadonlySet<string>): { values: unknown[]; 
   return { values, keys: keys.filter((key) => !isPartOfName(key, entry)) };
 }
 
+const hasErrorFrom = (first: number, { issues }: Cursor): boolean =>
+  issues.slice(first).some(({ severity }) => severity === "error");
+
+/** The reasons that the host's own rules give to keep an entry off the sidecar. */
 function hostReasons(entry: object, rules: Settings["rules"], findKeys: Finder, at: Cursor): string[] {
   return rules.flatMap((rule, index) => {
     try {
@@ -185,11 +190,10 @@ export function readProvider(input: unknown, at: Cursor, settings: Settings): Ma
   draft.models = readModels(models, at, withheld, extraReader(MODEL, modelFields, findKeys, keep));
 
   // The host's rules are typed against a valid entry, so they never see a broken one.
-  const asksHost =
-    rules.length > 0 && at.issues.slice(firstIssue).every((issue) => issue.severity === "warning");
+  const fromHost = hasErrorFrom(firstIssue, at) ? [] : hostReasons(entry, rules, findKeys, at);
   const provider = draft as unknown as ManifestProvider;
   const facts = { provider, withheld, found, settings };
-  const sidecar = eligibilityOf(facts, asksHost ? hostReasons(entry, rules, findKeys, at) : []);
+  const sidecar = eligibilityOf(facts, fromHost);
   draft.capabilities = tagsOf(facts, sidecar.eligible);
   draft.sidecar = sidecar;
   const extra = extraReader(ENTRY, providerFields, findKeys, keep)?.(entry, at);

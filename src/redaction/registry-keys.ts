@@ -54,8 +54,7 @@ export const isPartOfName = (key: string, { id, alias }: Record<string, unknown>
 export function keysInUrls(urls: unknown, keep: ReadonlySet<string>): string[] {
   if (Array.isArray(urls)) return urls.flatMap((url) => keysInUrls(url, keep));
   const keys: string[] = [];
-  if (typeof urls !== "string") return keys;
-  if (!urls.includes("=") && !urls.includes("@") && !urls.includes("%")) return keys;
+  if (typeof urls !== "string" || !/[=@%]/.test(urls)) return keys;
   for (const [, name = "", value = "", password] of decodeDelimiters(urls).matchAll(URL_SECRET)) {
     if (password !== undefined) keys.push(password);
     else if (!keep.has(name) && (name === "code" || mentionsSecret(name))) keys.push(value);

@@ -50,25 +50,32 @@ function dropParameters(located: string, keep: ReadonlySet<string>): string {
   return located.slice(0, start) + (query ?? "");
 }
 
+/** Whether the text before the first "/", "?" or "#" ends in the host, and not in the start of a password. */
+function endsInHost(authority: string, afterwards: string): boolean {
+  const host = authority.slice(authority.lastIndexOf("@") + 1);
+  if (!HOST_AND_PORT.test(host)) return false;
+  if (/\.|^localhost/.test(host)) return true;
+  // In "https://abc/def@api.example", "abc" has no dot and a real host follows, so it is part of a password.
+  return !/[^/]@[\w-]+\.[a-z]/i.test(afterwards);
+}
+
+/** What follows the user-info, in a URL whose scheme has been cut off or that has none. */
+function afterUserInfo(rest: string, hasScheme: boolean): string {
+  const [authority = ""] = rest.split(/[/?#]/, 1);
+  const isWellFormed = hasScheme
+    ? endsInHost(authority, rest.slice(authority.length))
+    : /^(?:[/?#&]|$)/.test(rest);
+  if (isWellFormed) return rest.slice(authority.lastIndexOf("@") + 1);
+
+  // No parser can tell where the host starts: a password may hold "/", "?" or "#" unescaped.
+  const [path = ""] = rest.split(/[?#]/, 1);
+  if (authority.includes(":") && rest.includes("@", path.length)) return "";
+  return rest.slice(path.lastIndexOf("@") + 1);
+}
+
 function dropUserInfo(url: string): string {
   const scheme = SCHEME.exec(url)?.[0] ?? "";
-  let rest = url.slice(scheme.length);
-  const [authority = ""] = rest.split(/[/?#]/, 1);
-  const host = authority.slice(authority.lastIndexOf("@") + 1);
-
-  // In "https://abc/def@api.example", "abc" has no dot and a real host follows, so it is part of a password.
-  const isHost =
-    HOST_AND_PORT.test(host) &&
-    (/\.|^localhost/.test(host) || !/[^/]@[\w-]+\.[a-z]/i.test(rest.slice(authority.length)));
-
-  if (scheme ? isHost : /^(?:[/?#&]|$)/.test(rest)) {
-    rest = rest.slice(authority.lastIndexOf("@") + 1);
-  } else {
-    // No parser can tell where the host starts: a password may hold "/", "?" or "#" unescaped.
-    const [path = ""] = rest.split(/[?#]/, 1);
-    if (authority.includes(":") && rest.includes("@", path.length)) return scheme;
-    rest = rest.slice(path.lastIndexOf("@") + 1);
-  }
+  const rest = afterUserInfo(url.slice(scheme.length), scheme !== "");
   // A relay's path may hold a second URL.
   return scheme + rest.replace(/:\/\/[^/?#]*@/g, "://");
 }

@@ -94,6 +94,18 @@ function defaultKeyEnv({ id }: ManifestProvider): string {
   return /^\d/.test(name) ? `_${name}` : name;
 }
 
+/** The name of the environment variable that holds a provider's key, if it has a key. */
+function keyVariableOf(
+  provider: ManifestProvider,
+  keyEnv: (provider: ManifestProvider) => string | undefined,
+): string | undefined {
+  if (provider.auth.type === "none") return undefined;
+  const variable = keyEnv(provider) ?? undefined;
+  if (variable === undefined || /^[A-Za-z_]\w*$/.test(variable)) return variable;
+  const message = `keyEnv must return an environment variable's name for ${quote(provider.id)}`;
+  throw new PluginKitError("invalid-argument", message);
+}
+
 /**
  * Exports the providers that Bifrost would call at the gateway's own URL, with the same auth header. The
  * result holds no key, only the names of environment variables: `GROQ_API_KEY` for `groq`, unless `keyEnv`
@@ -119,14 +131,9 @@ export function toBifrostConfig(
   checked("invalid-argument", "options", (at) => callable(keyEnv, at, "keyEnv"));
   const config: BifrostConfig = { providers: {} };
   const result = exportProviders(manifest, BIFROST, (entry, provider, name) => {
-    const variable = provider.auth.type === "none" ? undefined : (keyEnv(provider) ?? undefined);
-    if (variable === undefined) {
-      if (provider.auth.type === "apikey") return "it needs a key; return a name from keyEnv";
-      entry.custom_provider_config.is_key_less = true;
-    } else if (!/^[A-Za-z_]\w*$/.test(variable)) {
-      const message = `keyEnv must return an environment variable's name for ${quote(provider.id)}`;
-      throw new PluginKitError("invalid-argument", message);
-    }
+    const variable = keyVariableOf(provider, keyEnv);
+    if (!variable && provider.auth.type === "apikey") return "it needs a key; return a name from keyEnv";
+    if (!variable) entry.custom_provider_config.is_key_less = true;
     // Bifrost's schema asks for one key even of a keyless provider.
     const key = {
       name: `${name}-key`,

@@ -119,6 +119,35 @@ export const CLI_PROXY: Sidecar<CliProxyEntry> = {
   },
 };
 
+/** A provider's key, or "" if it has none. */
+function keyOf(provider: ManifestProvider, apiKey: (provider: ManifestProvider) => unknown): string {
+  if (provider.auth.type === "none") return "";
+  const key = apiKey(provider) ?? "";
+  if (typeof key === "string") return key.trim();
+  throw new PluginKitError("invalid-argument", "apiKey must return a string, not a promise");
+}
+
+type KeyedEntry = { entry: CliProxyEntry; keys: CliProxyKeys };
+type Routes = SidecarExport["routes"];
+
+function forEarlierVersions(keyed: KeyedEntry[], routes: Routes): { config: CliProxyConfig; routes: Routes } {
+  const entries = keyed.map(({ entry, keys }) => ({ ...entry, "api-key-entries": keys }));
+  return { config: { "openai-compatibility": entries, "claude-api-key": [], "codex-api-key": [] }, routes };
+}
+
+function forVersion8(keyed: KeyedEntry[], routes: Routes): { config: CliProxyConfig<8>; routes: Routes } {
+  const entries = keyed.map(({ entry, keys }) => ({ ...entry, keys }));
+  // It renames this field to max_tokens, which OpenAI's reasoning models refuse.
+  const altering = Object.entries(routes).map(([id, route]) => [
+    id,
+    { ...route, alters: ["max_completion_tokens"] },
+  ]);
+  return {
+    config: { "api-keys": { "openai-compatibility": entries } },
+    routes: Object.fromEntries(altering),
+  };
+}
+
 /**
  * Exports the providers that CLIProxyAPI would call exactly as the gateway does. CLIProxyAPI has no
  * syntax for environment variables, so `config` holds what `apiKey` returns: treat it as a secret.
@@ -147,35 +176,21 @@ export function toCliProxyConfig<Version extends 8 | undefined = undefined>(
   if (typeof apiKey !== "function") {
     throw new PluginKitError("invalid-argument", "apiKey must be a function");
   }
-  const isVersion8 = configVersion === 8;
-  if (!isVersion8 && isGiven(configVersion)) {
+  if (isGiven(configVersion) && configVersion !== 8) {
     throw new PluginKitError(
       "invalid-argument",
       "configVersion must be 8, or left out for an earlier version",
     );
   }
-  const entries: CliProxyEntry[] = [];
-  const keysField = isVersion8 ? "keys" : "api-key-entries";
-  const result = exportProviders(manifest, CLI_PROXY, (entry, provider) => {
-    const given = provider.auth.type === "none" ? "" : (apiKey(provider) ?? "");
-    if (typeof given !== "string") {
-      throw new PluginKitError("invalid-argument", "apiKey must return a string, not a promise");
-    }
-    const key = given.trim();
+  const keyed: KeyedEntry[] = [];
+  const { routes, skipped } = exportProviders(manifest, CLI_PROXY, (entry, provider) => {
+    const key = keyOf(provider, apiKey);
     if (/\p{Cc}/u.test(key))
       return "its key holds a line break or another control character; correct the key";
     if (!key && provider.auth.type === "apikey") return "it needs a key; return one from apiKey";
-    entries.push({ ...entry, [keysField]: key ? [{ "api-key": key }] : [] });
+    keyed.push({ entry, keys: key ? [{ "api-key": key }] : [] });
     return undefined;
   });
-  if (isVersion8) {
-    // It renames this field to max_tokens, which OpenAI's reasoning models refuse.
-    for (const route of Object.values(result.routes))
-      Object.assign(route, { alters: ["max_completion_tokens"] });
-  }
-  const section = { "openai-compatibility": entries };
-  const config = isVersion8
-    ? { "api-keys": section }
-    : { ...section, "claude-api-key": [], "codex-api-key": [] };
-  return { config: config as CliProxyConfig<Version>, ...result };
+  const layOut = configVersion === 8 ? forVersion8 : forEarlierVersions;
+  return { ...layOut(keyed, routes), skipped } as SidecarExport<CliProxyConfig<Version>>;
 }

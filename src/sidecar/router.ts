@@ -11,19 +11,11 @@ import {
 import { timeLeft } from "../core/deadline.js";
 import { PluginKitError } from "../core/error.js";
 import { type Env, knownOptions, numberOption } from "../core/options.js";
-import { type Operation, operationOf } from "../manifest/chat-url.js";
+import type { Operation } from "../manifest/chat-url.js";
 import { indexManifest } from "../manifest/lookup.js";
 import { isOmniRoutesOwn, type Manifest, type ManifestProvider } from "../manifest/manifest.js";
 import type { SidecarRoute } from "./export.js";
-import {
-  currentRoute,
-  difference,
-  paramCheck,
-  type Route,
-  readRoute,
-  sharedCaveats,
-  type Target,
-} from "./routes.js";
+import { currentRoute, difference, type Route, readRoute, type Target, targetOf } from "./routes.js";
 
 /** `ts` keeps everything on the gateway. `bifrost` is `auto` with no cooldown and no fallback. */
 export type RelayMode = "ts" | "auto" | "bifrost";
@@ -176,18 +168,8 @@ function targetsOf(manifest: Manifest, settings: RouterSettings): Map<ManifestPr
     const saved = settings.routes.get(provider.id);
     const route = saved && currentRoute(saved, provider);
     if (!route || (route.sidecar && isIncomplete)) continue;
-    const operation = operationOf(provider.format);
-    const valueTests = operation && route.sidecar?.changedValues[operation];
     const cleared = ["*", provider.id].flatMap((id) => settings.clearedParams.get(id) ?? []);
-    targets.set(provider, {
-      name: route.name,
-      operation,
-      models: route.models && new Set(route.models),
-      takesUnlisted: provider.passthroughModels || !route.sidecar,
-      timeoutMs: route.timeoutMs ?? Number.POSITIVE_INFINITY,
-      hasCaveats: sharedCaveats(provider).length > 0,
-      params: paramCheck(route, valueTests ?? {}, cleared),
-    });
+    targets.set(provider, targetOf(route, provider, cleared));
   }
   return targets;
 }
@@ -233,6 +215,12 @@ export function createRouter(source: Manifest | (() => Manifest), options: Route
     return left;
   }
 
+  function isInShare(provider: string, isCaveated: boolean): boolean {
+    if (!share) return !isCaveated;
+    const part = share(provider);
+    return part >= 1 || random() < part;
+  }
+
   function route(request: unknown): RouteDecision {
     if (mode === "ts" || isSwitchedOff(env)) return { backend: "ts", reason: "disabled" };
     const manifest = typeof source === "function" ? source() : source;
@@ -250,10 +238,8 @@ export function createRouter(source: Manifest | (() => Manifest), options: Route
     const refusal = difference(found, target, body);
     if (refusal) return { backend: "ts", provider, ...refusal };
 
-    const usualShare = target.hasCaveats || found.model?.caveats?.length ? 0 : 1;
-    const part = share ? share(provider) : usualShare;
-    const isChosen = part >= 1 || random() < part;
-    if (!isChosen) return { backend: "ts", reason: "not-promoted", provider };
+    const isCaveated = target.hasCaveats || Boolean(found.model?.caveats?.length);
+    if (!isInShare(provider, isCaveated)) return { backend: "ts", reason: "not-promoted", provider };
     const retryAfterMs = Math.max(cooldownLeft(undefined), cooldownLeft(provider));
     if (retryAfterMs > 0) return { backend: "ts", reason: "cooldown", provider, retryAfterMs };
     const model = `${target.name}/${found.upstreamModel}`;

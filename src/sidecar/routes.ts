@@ -1,6 +1,6 @@
 import { type Cursor, nonBlank, object, optional, report, texts } from "../core/checks.js";
 import { checkKeys } from "../core/options.js";
-import { chatUrl, type Operation, writtenUrl } from "../manifest/chat-url.js";
+import { chatUrl, type Operation, operationOf, writtenUrl } from "../manifest/chat-url.js";
 import type { Resolution } from "../manifest/lookup.js";
 import type { ManifestProvider } from "../manifest/manifest.js";
 import { BIFROST, usualTimeoutMs } from "./bifrost.js";
@@ -90,7 +90,7 @@ export function currentRoute(route: Route, provider: ManifestProvider): Route | 
  * The caveats that apply to all of a provider's models, listed or not: those that no model claims as its
  * own. In a manifest that does not say which model has a caveat, that is every one.
  */
-export function sharedCaveats({ sidecar, models }: ManifestProvider): string[] {
+function sharedCaveats({ sidecar, models }: ManifestProvider): string[] {
   return (sidecar.caveats ?? []).filter((name) => !models.some((model) => model.caveats?.includes(name)));
 }
 
@@ -103,7 +103,7 @@ interface ParamCheck {
 }
 
 /** Makes the check for a route, less the fields that the host has cleared for its upstream. */
-export function paramCheck(
+function paramCheck(
   { alters = [], keeps }: { alters: readonly string[] | undefined; keeps: readonly string[] | undefined },
   valueTests: ValueTests,
   cleared: readonly string[],
@@ -142,6 +142,21 @@ export interface Target {
   readonly params: ParamCheck;
 }
 
+/** Prepares a current route. `cleared` has the fields that the host lets through for this provider. */
+export function targetOf(route: Route, provider: ManifestProvider, cleared: readonly string[]): Target {
+  const operation = operationOf(provider.format);
+  const valueTests = operation && route.sidecar?.changedValues[operation];
+  return {
+    name: route.name,
+    operation,
+    models: route.models && new Set(route.models),
+    takesUnlisted: provider.passthroughModels || !route.sidecar,
+    timeoutMs: route.timeoutMs ?? Number.POSITIVE_INFINITY,
+    hasCaveats: sharedCaveats(provider).length > 0,
+    params: paramCheck(route, valueTests ?? {}, cleared),
+  };
+}
+
 type Found = Extract<Resolution, { status: "found" }>;
 type Refusal = { readonly reason: RouteReason; readonly param?: string };
 
@@ -153,11 +168,18 @@ export function difference(found: Found, target: Target, body: Body | undefined)
   const isCutOff = (model?.timeoutMs ?? 0) > target.timeoutMs;
   if (!isServed || isCutOff) return { reason: "not-exported" };
   if ((model?.targetFormat ?? provider.format) !== provider.format) return { reason: "format-mismatch" };
+  return bodyDifference(found, target.params, body);
+}
 
+/** Names the first field that would not arrive as the gateway sends it. With no body, any field might. */
+function bodyDifference(found: Found, params: ParamCheck, body: Body | undefined): Refusal | undefined {
   // The gateway removes these from the body, and a sidecar would pass them on.
-  const unsupported = model?.unsupportedParams ?? provider.unsupportedParams;
-  if (!body) return target.params.needsBody || unsupported?.length ? { reason: "params" } : undefined;
-  const removed = unsupported?.find((name) => Object.hasOwn(body, name) && body[name] !== undefined);
-  const param = removed ?? target.params.firstAltered(body, found.upstreamModel);
+  const unsupported = found.model?.unsupportedParams ?? found.provider.unsupportedParams ?? [];
+  if (!body) {
+    const mayDiffer = params.needsBody || unsupported.length > 0;
+    return mayDiffer ? { reason: "params" } : undefined;
+  }
+  const removed = unsupported.find((name) => Object.hasOwn(body, name) && body[name] !== undefined);
+  const param = removed ?? params.firstAltered(body, found.upstreamModel);
   return param === undefined ? undefined : { reason: "params", param };
 }
