@@ -1,5 +1,6 @@
 import { PluginKitError } from "../core/error.js";
-import { errorCode, valuesFor } from "./endpoint.js";
+import { defined } from "../core/json-values.js";
+import { clientOf, errorCode, valuesFor } from "./endpoint.js";
 import { LOGIN_LIFETIME_MS, newPkce, newState, pacedPolls } from "./logins.js";
 import { type OAuthLoginProvider, oauthProvider } from "./oauth.js";
 import {
@@ -19,13 +20,24 @@ const MAX_TRIES = 6;
 /** What an {@link authorizationCodeProvider} takes. */
 export interface AuthorizationCodeOptions<X = unknown> extends OAuthOptions<X> {
   readonly authorizationUrl: string;
+  /** The only redirect address that the client allows. It wins over the one that the host gives. */
+  readonly redirectUrl?: string | undefined;
   /** The server's issuer identifier. A redirect whose `iss` names another is refused (RFC 9207). */
   readonly issuer?: string | undefined;
 }
 
+/** The address as it was written, because servers compare it as text. @throws `invalid-argument` */
+function checkedRedirect(redirectUrl: string | undefined): string {
+  if (typeof redirectUrl !== "string" || !redirectUrl)
+    throw new PluginKitError("invalid-argument", "An authorization code login needs a redirectUrl");
+  // A native app's own scheme is allowed (RFC 8252, section 7.1).
+  if (/^\s*https?:/i.test(redirectUrl)) secureUrl(redirectUrl, "redirectUrl");
+  return redirectUrl;
+}
+
 /**
  * OAuth's authorization code grant (RFC 6749, section 4.1) with PKCE (RFC 7636). A login needs a
- * `redirectUrl`, and finishes when the host is given the redirect.
+ * `redirectUrl`, here or from the host, and finishes when the host is given the redirect.
  *
  * @throws `invalid-argument`
  * @example
@@ -47,36 +59,35 @@ export function authorizationCodeProvider<X = unknown>(
   const client = options as ClientOptions;
   checkOAuthOptions(client, true);
   secureUrl(options.authorizationUrl, "authorizationUrl");
+  if (options.redirectUrl !== undefined) checkedRedirect(options.redirectUrl);
   const { redeem, ...provider } = oauthProvider(options);
 
   return {
     ...provider,
 
-    async startLogin({ redirectUrl }, host) {
-      if (!redirectUrl)
-        throw new PluginKitError("invalid-argument", "An authorization code login needs a redirectUrl");
-      // A native app's own scheme is allowed (RFC 8252, section 7.1).
-      if (/^\s*https?:/i.test(redirectUrl)) secureUrl(redirectUrl, "redirectUrl");
+    async startLogin(request, host) {
+      const redirectUrl = checkedRedirect(options.redirectUrl ?? request.redirectUrl);
       const state = newState();
-      const step: OAuthStep = { step: "authorize", state, storage: client.initialStorage?.() ?? {} };
+      const storage = (await client.initialStorage?.(host)) ?? {};
+      const step: OAuthStep = { step: "authorize", state, storage };
       const { verifier, challenge } = await newPkce();
       const query = {
         ...valuesFor(client.params, step),
         ...(options.scopes?.length && { scope: options.scopes.join(" ") }),
         response_type: "code",
-        client_id: options.clientId,
+        client_id: clientOf(client, step).client_id,
         redirect_uri: redirectUrl,
         state,
         ...challenge,
       };
       const url = new URL(options.authorizationUrl);
-      for (const [name, value] of Object.entries(query)) url.searchParams.set(name, value);
+      for (const [name, value] of Object.entries(defined(query))) url.searchParams.set(name, value);
 
       const expiresAt = host.now() + LOGIN_LIFETIME_MS;
       const metadata = {
         code_verifier: verifier,
         redirect_uri: redirectUrl,
-        storage: step.storage,
+        storage,
         interval_ms: RETRY_MS,
         expires_at: expiresAt,
       };

@@ -49,7 +49,8 @@ export function deviceCodeProvider<X = unknown>(options: DeviceCodeOptions<X>): 
 
     async startLogin(_, host) {
       const state = newState();
-      const step: OAuthStep = { step: "device", state, storage: client.initialStorage?.() ?? {} };
+      const storage = (await client.initialStorage?.(host)) ?? {};
+      const step: OAuthStep = { step: "device", state, storage };
       const pkce = options.pkce ? await newPkce() : undefined;
       const fields = { scope: options.scopes?.join(" ") || undefined, ...pkce?.challenge };
       const reply = await post(client, options.deviceAuthorizationUrl, fields, step, host);
@@ -73,7 +74,7 @@ export function deviceCodeProvider<X = unknown>(options: DeviceCodeOptions<X>): 
         metadata: defined({
           device_code,
           code_verifier,
-          storage: step.storage,
+          storage,
           interval_ms: intervalMs,
           expires_at: expiresAt,
         }),

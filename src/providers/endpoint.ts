@@ -60,6 +60,13 @@ export function secondsIn(value: unknown): number | undefined {
 export const valuesFor = (option: PerStep | undefined, step: OAuthStep): Record<string, string> =>
   defined((typeof option === "function" ? option(step) : option) ?? {});
 
+/** The client's id and secret: the provider's, or this account's own. */
+export function clientOf(options: ClientOptions, { storage }: OAuthStep) {
+  const read = (option: ClientOptions["clientId"]) =>
+    (typeof option === "function" ? option(storage) : option) || undefined;
+  return { client_id: read(options.clientId), client_secret: read(options.clientSecret) };
+}
+
 async function exchange(url: string, init: RequestInit, host: HostContext): Promise<Reply> {
   try {
     // A redirect would hand the secret to whoever it names.
@@ -86,7 +93,7 @@ export function post(
   step: OAuthStep,
   host: HostContext,
 ): Promise<Reply> {
-  const { clientId, clientSecret } = options;
+  const { client_id, client_secret } = clientOf(options, step);
   const isJson = options.bodyFormat === "json";
   const headers: Record<string, string> = {
     accept: "application/json",
@@ -96,10 +103,10 @@ export function post(
     headers[name.toLowerCase()] = value;
 
   // A client may authenticate in only one way.
-  const isBasic = options.clientAuth === "basic" && clientId && clientSecret;
+  const isBasic = options.clientAuth === "basic" && client_id && client_secret;
   if (isBasic)
-    headers.authorization = `Basic ${toBase64([clientId, clientSecret].map(encodeURIComponent).join(":"))}`;
-  const client = isBasic ? {} : { client_id: clientId, client_secret: clientSecret || undefined };
+    headers.authorization = `Basic ${toBase64([client_id, client_secret].map(encodeURIComponent).join(":"))}`;
+  const client = isBasic ? {} : { client_id, client_secret };
   const all = { ...valuesFor(options.params, step), ...defined(client), ...defined(fields) } as Record<
     string,
     string

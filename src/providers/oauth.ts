@@ -2,6 +2,7 @@ import { sha256, toHex } from "../core/bytes.js";
 import { PluginKitError } from "../core/error.js";
 import type { JsonObject } from "../core/json.js";
 import { defined } from "../core/json-values.js";
+import { failureCode } from "../core/network.js";
 import { readTime, toDate } from "../core/time.js";
 import { safeFileName } from "../credential/file-names.js";
 import { refreshTokenOf } from "../credential/tokens.js";
@@ -145,7 +146,12 @@ async function redeem(options: ClientOptions, fields: Fields, poll: PollLoginReq
   if (reply instanceof Error) return slowerAfter(reply, intervalMs);
   const tokens = grantedBy(reply);
   if (!tokens) return withoutTokens(reply, intervalMs);
-  return { status: "success" as const, auth: await loginRecord(options, tokens, step, host) };
+  try {
+    return { status: "success" as const, auth: await loginRecord(options, tokens, step, host) };
+  } catch (refusal) {
+    // The code is spent, so this login cannot be polled again.
+    return { status: "error" as const, message: failureCode(refusal) };
+  }
 }
 
 /**

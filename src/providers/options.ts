@@ -72,10 +72,14 @@ export type PerStep<X = unknown> =
   | Readonly<Record<string, string>>
   | ((step: OAuthStep<X>) => Readonly<Record<string, string | undefined>> | undefined);
 
+/** One value for all accounts, or each account's own. */
+type PerAccount<X> = string | ((storage: Partial<OAuthStorage & X>) => string | undefined);
+
 /** An OAuth client. Every URL must be HTTPS, except on loopback. `X` is the keys that you add to the storage. */
 export interface OAuthOptions<X = unknown> extends ProviderOptions<OAuthStorage & X> {
-  readonly clientId: string;
-  readonly clientSecret?: string | undefined;
+  /** A function serves a client that `initialStorage` registers for each account (RFC 7591). */
+  readonly clientId: PerAccount<X>;
+  readonly clientSecret?: PerAccount<X> | undefined;
   /** Where the id and the secret go: in the body (the default), or in an HTTP Basic header. */
   readonly clientAuth?: "body" | "basic" | undefined;
   readonly tokenUrl: string;
@@ -89,10 +93,11 @@ export interface OAuthOptions<X = unknown> extends ProviderOptions<OAuthStorage 
   /** How long before the expiry to refresh. Defaults to 5 minutes, and is at most half the token's life. */
   readonly refreshLeadMs?: number | undefined;
   /** Makes values that a login needs from its first request on, such as a device id. They are stored with it. */
-  initialStorage?(): Partial<X>;
+  initialStorage?(host: HostContext): Awaitable<Partial<X>>;
   /**
    * Returns more to store, after a login and after each refresh. `claims` are those of the reply's
-   * `id_token`, unverified. If it throws or takes over 10 s, the tokens are stored without it.
+   * `id_token`, unverified. At a login, throw `revoked` to refuse the account: nothing is stored. If it fails in any
+   * other way or takes over 10 s, the tokens are stored without its result.
    */
   afterTokens?(
     context: OAuthStep<X> & { readonly tokens: TokenReply; readonly claims: JsonObject },
@@ -123,7 +128,7 @@ export interface OAuthOptions<X = unknown> extends ProviderOptions<OAuthStorage 
 
 /** An OAuth client whose requests may need no client id. */
 export type ClientOptions<X = unknown> = Omit<OAuthOptions<X>, "clientId"> & {
-  readonly clientId?: string | undefined;
+  readonly clientId?: PerAccount<X> | undefined;
 };
 
 export const leadOf = (options: ClientOptions): number =>
@@ -152,7 +157,7 @@ const HOOKS = [
 /** The options of all the providers, because one upstream's providers often share an object of them. */
 const OPTIONS = [
   ...["identifier", "baseUrl", "auth", "clientId", "clientSecret", "tokenUrl", "scopes", "params", "headers"],
-  ...["refreshLeadMs", "deviceAuthorizationUrl", "pkce", "authorizationUrl", "issuer"],
+  ...["refreshLeadMs", "deviceAuthorizationUrl", "pkce", "authorizationUrl", "redirectUrl", "issuer"],
   ...Object.keys(CHOICES),
   ...HOOKS,
 ];
@@ -176,12 +181,12 @@ export function checkOptions(
 /** @throws `invalid-argument` */
 export function checkOAuthOptions(options: ClientOptions, needsClientId: boolean): void {
   checkOptions(options, (given, at) => {
-    if (needsClientId || given.clientId !== undefined) nonBlank(given.clientId, at, "clientId");
-    optional(text, given.clientSecret, at, "clientSecret");
+    const isFixed = (name: string) => typeof given[name] !== "function";
+    const hasClientId = needsClientId || given.clientId !== undefined;
+    if (hasClientId && isFixed("clientId")) nonBlank(given.clientId, at, "clientId");
+    if (isFixed("clientSecret")) optional(text, given.clientSecret, at, "clientSecret");
+    for (const name of ["params", "headers"].filter(isFixed)) optional(stringMap, given[name], at, name);
     optional(texts, given.scopes, at, "scopes");
-    for (const name of ["params", "headers"]) {
-      if (typeof given[name] !== "function") optional(stringMap, given[name], at, name);
-    }
     for (const [name, allowed] of Object.entries(CHOICES)) {
       if (given[name] !== undefined && !allowed.includes(given[name] as string))
         report(at, name, "invalid-type", `must be ${allowed.join(" or ")}`);

@@ -1,5 +1,6 @@
 import { checked, newCursor, report } from "../core/checks.js";
 import { withDeadline } from "../core/deadline.js";
+import { isPluginKitError } from "../core/error.js";
 import type { JsonObject } from "../core/json.js";
 import { defined, filterKeys } from "../core/json-values.js";
 import { failureCode } from "../core/network.js";
@@ -86,8 +87,17 @@ export function readCredential(
   });
 }
 
-/** What a hook returns, as JSON. The grant is already redeemed, so a hook that fails must not cost the tokens. */
-async function fromHook(name: string, host: HostContext, hook: () => unknown): Promise<JsonObject> {
+/**
+ * What a hook returns, as JSON. The grant is already redeemed, so a hook that fails must not cost the tokens.
+ *
+ * @throws `revoked` if the hook refuses a login.
+ */
+async function fromHook(
+  name: string,
+  { step }: OAuthStep,
+  host: HostContext,
+  hook: () => unknown,
+): Promise<JsonObject> {
   try {
     const result = (await withDeadline(name, HOOK_MS, hook)) ?? {};
     const given = filterKeys(result as JsonObject, (_, value) => value !== undefined && value !== null);
@@ -96,12 +106,17 @@ async function fromHook(name: string, host: HostContext, hook: () => unknown): P
     for (const { message } of at.issues) host.log.warn(`A value from ${name} ${message}`);
     return kept;
   } catch (error) {
+    if (step === "login" && isPluginKitError(error) && error.code === "revoked") throw error;
     host.log.warn(`${name} failed, so the tokens are stored without its result: ${failureCode(error)}`);
     return {};
   }
 }
 
-/** What to store for a token reply, and when to refresh it. It never fails. */
+/**
+ * What to store for a token reply, and when to refresh it. It never fails in a refresh.
+ *
+ * @throws `revoked` if a hook refuses a login.
+ */
 export async function readReply(
   options: ClientOptions,
   tokens: TokenReply,
@@ -126,9 +141,11 @@ export async function readReply(
     tokens,
     claims: claimsIn(tokens.id_token),
   };
-  const added = await fromHook("afterTokens", host, () => options.afterTokens?.(context, host));
+  const added = await fromHook("afterTokens", step, host, () => options.afterTokens?.(context, host));
   const identity =
-    step.step === "login" ? await fromHook("identify", host, () => options.identify?.(tokens, host)) : {};
+    step.step === "login"
+      ? await fromHook("identify", step, host, () => options.identify?.(tokens, host))
+      : {};
   const { account, label } = identity.account ? identity : added;
   // A user id may be a number.
   const names = account ? defined({ account: String(account).trim(), label }) : {};

@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import { authError } from "provider-plugin-kit";
 import { apiKeyProvider, authorizationCodeProvider, deviceCodeProvider } from "provider-plugin-kit/providers";
 import { fakeHost } from "provider-plugin-kit/testing";
 import { describe, expect, test } from "vitest";
@@ -192,6 +193,73 @@ describe("logins", () => {
     const [{ code_verifier, ...rest }, ...others] = host.requests.map(sent);
     expect(createHash("sha256").update(code_verifier).digest("base64url")).toBe(query.code_challenge);
     expect([rest, others]).toMatchObject([{ code: "c", redirect_uri: "http://localhost:1/cb" }, []]);
+  });
+
+  test.each([{}, { redirectUrl: "https://gateway.test/callback" }])(
+    "a fixed redirectUrl wins over the host's %j",
+    async (given) => {
+      const redirectUrl = "http://localhost:1455";
+      const provider = code({ redirectUrl });
+      const host = answering({ access_token: "a" });
+      const login = await provider.startLogin(given, host);
+      await provider.pollLogin({ ...login, callback: { code: "c" } }, host);
+      expect(new URL(login.url).searchParams.get("redirect_uri")).toBe(redirectUrl);
+      expect(sent(host.requests[0]).redirect_uri).toBe(redirectUrl);
+    },
+  );
+
+  test.each(["http://gateway.test/callback", "", 1455])(
+    "the fixed redirectUrl %j is refused at once",
+    (redirectUrl) => {
+      expect(thrown(() => code({ redirectUrl }))).toMatchObject({
+        code: "invalid-argument",
+        message: expect.stringContaining("redirectUrl"),
+      });
+    },
+  );
+
+  test("an account's own client is in the authorization URL and in the Basic header", async () => {
+    const provider = code({
+      initialStorage: async () => ({ client_id: "own", client_secret: "s3cret" }),
+      clientId: ({ client_id }) => client_id,
+      clientSecret: ({ client_secret }) => client_secret,
+      clientAuth: "basic",
+    });
+    const host = answering({ access_token: "a" });
+    const login = await provider.startLogin({ redirectUrl: "http://localhost:1/cb" }, host);
+    await provider.pollLogin({ ...login, callback: { code: "c" } }, host);
+    expect(new URL(login.url).searchParams.get("client_id")).toBe("own");
+    expect(new Headers(host.requests[0].headers).get("authorization")).toBe(`Basic ${btoa("own:s3cret")}`);
+  });
+
+  describe.each([device, code])("a hook that throws revoked, in the $name flow,", (provider) => {
+    async function logInWith(hooks) {
+      let issued = 0;
+      const transport = async ({ url }) =>
+        Response.json(
+          url.endsWith("/device") ? START : { access_token: "a", refresh_token: `r-${++issued}` },
+        );
+      const world = await setUp({ files: {}, plugins: [provider(hooks)], transport });
+      const { state } = await world.host.startLogin("acme", { redirectUrl: "http://localhost:1/cb" });
+      const outcome = await world.host.completeLogin(`?code=c&state=${state}`);
+      return { ...world, outcome, issued };
+    }
+    const refuse = () => Promise.reject(authError("revoked", "This plan has no API access"));
+
+    test.each(["afterTokens", "identify"])("refuses the login from %s, and stores nothing", async (hook) => {
+      const { outcome, disk, issued } = await logInWith({ [hook]: refuse });
+      expect(outcome).toMatchObject({ status: "error", message: "This plan has no API access" });
+      expect(await disk.list()).toEqual([]);
+      expect(issued).toBe(1);
+    });
+
+    test("does not cost a refresh its tokens", async () => {
+      const afterTokens = ({ step }) => (step === "refresh" ? refuse() : undefined);
+      const { host, outcome, read } = await logInWith({ afterTokens });
+      const [{ id }] = outcome.credentials;
+      await host.refresh(id);
+      expect((await read(id)).refresh_token).toBe("r-2");
+    });
   });
 
   test.each([
