@@ -8,6 +8,7 @@ import * as deviceId from "../../docs/examples/upstreams/device-id.ts";
 import * as ownHost from "../../docs/examples/upstreams/own-host.ts";
 import * as pastedCode from "../../docs/examples/upstreams/pasted-code.ts";
 import * as projectLookup from "../../docs/examples/upstreams/project-lookup.ts";
+import * as registeredClient from "../../docs/examples/upstreams/registered-client.ts";
 import * as signedAssertion from "../../docs/examples/upstreams/signed-assertion.ts";
 import * as tradedToken from "../../docs/examples/upstreams/traded-token.ts";
 import { HOUR, setUp } from "../support/hosts.js";
@@ -77,7 +78,11 @@ test("an account in the id_token goes into the file and a header, and one person
     coderDialect(account),
   );
   const id = await logIn((query) => {
-    expect(server.approval).toMatchObject({ prompt: "login", id_token_add_organizations: "true" });
+    expect(server.approval).toMatchObject({
+      prompt: "login",
+      id_token_add_organizations: "true",
+      redirect_uri: "http://localhost:1455/auth/callback",
+    });
     return `?${new URLSearchParams(query)}`;
   });
   await refreshTwiceAndRequest();
@@ -112,18 +117,27 @@ test("a device flow that is not RFC 8628", async () => {
   expect(pending).toEqual([]);
 });
 
-test("a JSON token request that repeats the state, from a pasted code#state", async () => {
-  const { read, logIn, refreshTwiceAndRequest } = await connect(pastedCode.provider, {
+test("a JSON token request that repeats the state, from a pasted code#state, and a beta header", async () => {
+  const { server, read, logIn, refreshTwiceAndRequest } = await connect(pastedCode.provider, {
     isJson: true,
-    check: ({ fields }, { approval }) =>
-      fields.code && fields.state !== approval.state && refusal("invalid_request"),
+    check({ path, fields, headers }, { approval }) {
+      if (fields.code && fields.state !== approval.state) return refusal("invalid_request");
+      if (path.startsWith("/v1") && headers["anthropic-beta"] !== "your-oauth-beta")
+        return refusal("no_oauth", 401);
+    },
     reply: (tokens) => ({
       ...tokens,
       account: { uuid: "u-1", email_address: "a@acme.test" },
       organization: { uuid: "o-1" },
     }),
   });
-  const id = await logIn(({ code, state }) => ` ${code}#${state}\n`);
+  const id = await logIn(({ code, state }) => {
+    expect(server.approval).toMatchObject({
+      code: "true",
+      redirect_uri: "https://console.quill.example/show-code",
+    });
+    return ` ${code}#${state}\n`;
+  });
   await refreshTwiceAndRequest();
   expect(await read(id)).toMatchObject({
     email: "a@acme.test",
@@ -156,23 +170,53 @@ test("a token that is traded by GET, where a failed trade does not lose the logi
   expect(status()).toBe("revoked");
 });
 
-const twinDialect = {
-  check: ({ path, fields }) =>
-    path === "/token" && fields.client_secret !== "your-client-secret" && refusal("invalid_client", 401),
-  reply: ({ refresh_token, ...tokens }, { fields }) =>
-    tokens.access_token === "at-1" && fields.code ? { ...tokens, refresh_token } : tokens,
-};
+/** A refresh token comes only with a consent: the account's first, or one that was asked for again. */
+function twinDialect({ hasConsented = false, obeysPrompt = true } = {}) {
+  let isConsenting = false;
+  return {
+    check({ path, fields }, { approval }) {
+      if (path !== "/token") return undefined;
+      const isPrompted = obeysPrompt && approval?.prompt === "consent";
+      isConsenting = approval?.access_type === "offline" && (isPrompted || !hasConsented);
+      hasConsented = true;
+      return fields.client_secret !== "your-client-secret" && refusal("invalid_client", 401);
+    },
+    reply: ({ refresh_token, ...tokens }) => (isConsenting ? { ...tokens, refresh_token } : tokens),
+  };
+}
 
-test("a refresh token that comes only on first consent, and later calls that name the account", async () => {
-  const { host, logIn, refreshTwiceAndRequest } = await connect(projectLookup.provider, twinDialect);
+test("an account that has consented before gets a refresh token, and later calls name it", async () => {
+  const { host, logIn, refreshTwiceAndRequest } = await connect(
+    projectLookup.provider,
+    twinDialect({ hasConsented: true }),
+  );
   const id = await logIn();
-  expect(await logIn()).toBe(id);
   await refreshTwiceAndRequest();
   expect((await host.get(id)).storage).toMatchObject({
     refresh_token: "rt-1",
     email: "a@acme.test",
     project_id: "p-1",
   });
+});
+
+test("a second login that brings no refresh token keeps the first one's", async () => {
+  const { read, logIn, refreshTwiceAndRequest } = await connect(
+    projectLookup.provider,
+    twinDialect({ obeysPrompt: false }),
+  );
+  const id = await logIn();
+  expect(await logIn()).toBe(id);
+  await refreshTwiceAndRequest();
+  expect((await read(id)).refresh_token).toBe("rt-1");
+});
+
+test("the account's project goes into each request's body", async () => {
+  const { host, logIn } = await connect(projectLookup.provider, twinDialect());
+  const credential = await host.get(await logIn());
+  const body = JSON.stringify({ model: "large", project: "the caller's" });
+  const request = new Request(`${API}/chat`, { method: "POST", body });
+  const prepared = await projectLookup.provider.prepare(request, credential);
+  expect(await prepared.json()).toEqual({ model: "large", project: "p-1" });
 });
 
 const kept = { provider_plugin_kit: expect.anything(), last_refresh: expect.any(String) };
@@ -186,7 +230,7 @@ test("a file that nests its tokens, as CLIProxyAPI's does, is written back in th
     token_type: "Bearer",
   };
   const file = { type: "twin", email: "a@acme.test", project_id: "p-9", token };
-  const { server, read, refreshTwiceAndRequest } = await connect(projectLookup.provider, twinDialect, {
+  const { server, read, refreshTwiceAndRequest } = await connect(projectLookup.provider, twinDialect(), {
     "a.json": file,
   });
   server.refreshToken = "rt-0";
@@ -200,7 +244,7 @@ test("another tool's flat file is claimed by its name, and keeps its expiry in m
   const files = { "oauth_creds.json": file, "other.json": file };
   const { host, server, read, refreshTwiceAndRequest } = await connect(
     projectLookup.provider,
-    twinDialect,
+    twinDialect(),
     files,
   );
   expect(host.report.unclaimed).toEqual(["other.json"]);
@@ -236,13 +280,12 @@ test("another tool's nested file is served where it lies while borrowed, and wri
   expect(Object.keys(file).filter((key) => key.endsWith("_token"))).toEqual([]);
 });
 
-test("a device id that is made at the login, and a bare 403 that is a dead grant", async () => {
+test("a device id that is made at the login and sent on every request, and a bare 403 that is a dead grant", async () => {
   let known;
   const { host, read, logIn, refreshTwiceAndRequest } = await connect(deviceId.provider, {
     check({ path, headers }) {
       if (path === "/device") known = headers["x-device-id"];
-      if (path === "/token" && (!known || headers["x-device-id"] !== known))
-        return new Response("", { status: 403 });
+      if (!known || headers["x-device-id"] !== known) return new Response("", { status: 403 });
     },
   });
   const id = await logIn();
@@ -311,10 +354,57 @@ test("client credentials, and a login whose refresh must send the scope", async 
   await refreshTwiceAndRequest();
 });
 
+/** Each registration is a new client, and a grant works only for the client that got it. */
+function kiteDialect() {
+  const dialect = {
+    registrations: 0,
+    isRegistering: true,
+    check({ path, method, headers, fields }, server) {
+      if (path === "/register") {
+        const isValid =
+          method === "POST" &&
+          headers["content-type"] === "application/json" &&
+          fields.grant_types.includes("refresh_token");
+        if (!isValid || !dialect.isRegistering) return refusal("invalid_client_metadata");
+        const n = ++dialect.registrations;
+        return Response.json({ client_id: `client-${n}`, client_secret: `secret-${n}` }, { status: 201 });
+      }
+      if (path.startsWith("/v1"))
+        return headers.authorization !== `Bearer ${server.accessToken}` && refusal("forbidden", 403);
+      const n = dialect.registrations;
+      const isClient = fields.client_id === `client-${n}` && fields.client_secret === `secret-${n}`;
+      return !isClient && refusal("invalid_client", 401);
+    },
+  };
+  return dialect;
+}
+
+test("a client that registers itself is stored with its account, until its registration ends", async () => {
+  const dialect = kiteDialect();
+  const { host, read, logIn, refreshTwiceAndRequest } = await connect(registeredClient.provider, dialect);
+  const first = await logIn();
+  await refreshTwiceAndRequest();
+  const second = await logIn();
+  expect(await read(first)).toMatchObject({ client_id: "client-1", client_secret: "secret-1" });
+  expect(await read(second)).toMatchObject({ client_id: "client-2", client_secret: "secret-2" });
+  await expect(host.refresh(first)).rejects.toMatchObject({ code: "revoked" });
+  await host.refresh(second);
+
+  dialect.isRegistering = false;
+  await expect(host.startLogin("kite")).rejects.toThrow("The client was not registered: HTTP 400");
+});
+
+test("a 403 is blamed on a stale token", () => {
+  const causeOf = (status) =>
+    registeredClient.provider.classify({ status, headers: new Headers(), text: "" })?.cause;
+  expect(causeOf(403)).toBe("token");
+  expect(causeOf(400)).toBeUndefined();
+});
+
 test("each example is short", () => {
   for (const name of readdirSync("docs/examples/upstreams")) {
     const lines = readFileSync(`docs/examples/upstreams/${name}`, "utf8").split("\n");
     const code = lines.filter((line) => !/^\s*(?:\/\/|$)/.test(line));
-    expect(code.length, name).toBeLessThanOrEqual(/custom-device|assertion/.test(name) ? 45 : 25);
+    expect(code.length, name).toBeLessThanOrEqual(/custom-device|assertion|registered/.test(name) ? 45 : 25);
   }
 });

@@ -24,4 +24,5 @@ export const client: OAuthOptions = {
 export const provider = authorizationCodeProvider({
   ...client,
   authorizationUrl: "https://auth.coder.example/authorize",
+  redirectUrl: "http://localhost:1455/auth/callback",
 });

@@ -8,5 +8,8 @@ export const provider = deviceCodeProvider<{ device_id: string }>({
   tokenUrl: "https://auth.moon.example/token",
   initialStorage: () => ({ device_id: crypto.randomUUID() }),
   headers: ({ storage }) => ({ "x-device-id": storage.device_id }),
+  authorize: ({ storage }) => ({
+    headers: { authorization: `Bearer ${storage.access_token}`, "x-device-id": storage.device_id },
+  }),
   isRevoked: ({ status }) => status === 401 || status === 403,
 });

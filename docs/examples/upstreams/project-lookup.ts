@@ -1,4 +1,5 @@
 // Like Gemini and Antigravity: a client secret, and later calls that name the account and its project.
+// The project goes into the body of each request.
 import { authorizationCodeProvider } from "provider-plugin-kit/providers";
 
 export const provider = authorizationCodeProvider({
@@ -8,7 +9,8 @@ export const provider = authorizationCodeProvider({
   authorizationUrl: "https://auth.twin.example/authorize",
   tokenUrl: "https://auth.twin.example/token",
   claims: (fileName) => fileName === "oauth_creds.json",
-  params: ({ step }) => (step === "authorize" ? { access_type: "offline" } : {}),
+  // Without the prompt, only an account's first consent gives a refresh token.
+  params: ({ step }) => (step === "authorize" ? { access_type: "offline", prompt: "consent" } : {}),
   async afterTokens({ storage }, host) {
     // If a look-up fails, the next refresh tries again.
     if (storage.project_id) return undefined;
@@ -19,5 +21,10 @@ export const provider = authorizationCodeProvider({
     }
     const [{ email }, { project }] = await Promise.all([get("/userinfo"), get("/project")]);
     return { email, project_id: project, account: email };
+  },
+  async prepare(request, { storage }) {
+    if (!request.body) return request;
+    const body = JSON.stringify({ ...Object(await request.json()), project: storage.project_id });
+    return new Request(request, { body });
   },
 });
