@@ -61,7 +61,7 @@ function check(label, source) {
   for (const file of readdirSync(join(app, "node_modules", name), { recursive: true })) {
     assert.match(
       file,
-      /^(?:dist(?:\/[\w.-]+\.(?:c?js|d\.c?ts|json|c))?|docs(?:\/[\w-]+)*(?:\.(?:md|mjs|ts|d\.mts))?|package\.json|README\.md|CHANGELOG\.md|LICENSE)$/,
+      /^(?:dist(?:\/[\w.-]+\.(?:c?js|d\.c?ts|json|c))?|docs(?:\/[\w-]+)*(?:\.(?:md|mjs|ts|d\.mts|sh|override\.yml))?|package\.json|README\.md|CHANGELOG\.md|LICENSE)$/,
     );
   }
   run(
