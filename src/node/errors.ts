@@ -1,5 +1,3 @@
-import { PluginKitError } from "../core/error.js";
-
 /** Whether a system error has one of the given codes. */
 export const hasCode = (error: unknown, ...codes: string[]): boolean => codes.includes(Object(error).code);
 
@@ -16,8 +14,3 @@ export const succeeds = (operation: Promise<unknown>): Promise<boolean> =>
     () => true,
     () => false,
   );
-
-export const invalidFile = (cause: string): PluginKitError =>
-  new PluginKitError("invalid-credential", `Invalid credential file: ${cause}`);
-
-export const notRegularFile = (): PluginKitError => invalidFile("is not a regular file");

@@ -7,13 +7,15 @@ import { inTurn, limiter } from "../core/limiter.js";
 import { isFileName } from "../credential/file-names.js";
 import type { CredentialStore } from "../host/store.js";
 import { ignoring } from "./errors.js";
-import { withFolderLocks } from "./folder-lock.js";
-import { lockPathsFor } from "./lock-paths.js";
+import { readText, syncFolder, writeText } from "./files.js";
+import { lockPathsFor, withFolderLocks } from "./locks.js";
 import { makeFolder } from "./permissions.js";
-import { type Processes, processesOnThisMachine } from "./processes.js";
-import { readText } from "./read.js";
-import { newTemporaryName, removeAbandonedFiles } from "./temporary-files.js";
-import { syncFolder, writeText } from "./write.js";
+import {
+  newTemporaryName,
+  type Processes,
+  processesOnThisMachine,
+  removeAbandonedFiles,
+} from "./processes.js";
 
 const MAX_OPEN_FILES = 32;
 

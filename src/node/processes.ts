@@ -1,6 +1,7 @@
 import { createHash, randomBytes } from "node:crypto";
-import { readFile, readlink } from "node:fs/promises";
+import { readFile, readlink, stat, unlink } from "node:fs/promises";
 import { hostname } from "node:os";
+import { join } from "node:path";
 import { hasCode } from "./errors.js";
 
 // The name of a lock entry or a temporary file holds a tag: "<machine>-<pid>-<start time>-<random>".
@@ -51,4 +52,29 @@ export async function processesOnThisMachine(): Promise<Processes> {
       return actualStart === taggedStart ? "alive" : "dead";
     },
   };
+}
+
+const TEMPORARY_NAME = /^\.([\da-f]{24}-[\da-f-]+)\.tmp$/;
+/** The age at which a temporary file is deleted even if its writer is not known to be dead. */
+const ABANDONED_MS = 3_600_000;
+
+export const newTemporaryName = (processes: Processes): string => `.${processes.newTag()}.tmp`;
+
+/** Deletes the temporary files among `names` that killed writers have left, because they hold secrets. */
+export async function removeAbandonedFiles(
+  folder: string,
+  names: readonly string[],
+  processes: Processes,
+): Promise<void> {
+  for (const name of names) {
+    const tag = TEMPORARY_NAME.exec(name)?.[1];
+    if (!tag) continue;
+    const path = join(folder, name);
+    try {
+      const isDead = (await processes.stateOf(tag)) === "dead";
+      if (isDead || Date.now() - (await stat(path)).mtimeMs > ABANDONED_MS) await unlink(path);
+    } catch {
+      // The file is already gone, or this process may not delete it.
+    }
+  }
 }

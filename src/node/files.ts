@@ -1,9 +1,87 @@
-import { type FileHandle, open, rename, unlink } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import * as fs from "node:fs";
+import {
+  access,
+  constants,
+  type FileHandle,
+  open,
+  readlink,
+  realpath,
+  rename,
+  stat,
+  unlink,
+} from "node:fs/promises";
+import { basename, dirname, isAbsolute, join, sep } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { promisify } from "node:util";
+import { toText } from "../core/bytes.js";
+import { PluginKitError } from "../core/error.js";
+import { MAX_CREDENTIAL_LENGTH } from "../core/json-text.js";
 import { hasCode, ignoring, succeeds } from "./errors.js";
-import { assertWritable, type Location, locate } from "./location.js";
 import { applyPermissions, permissionsForFile } from "./permissions.js";
+
+// One credential file on disk: where it really is, reading it, and writing it safely.
+
+const invalidFile = (cause: string): PluginKitError =>
+  new PluginKitError("invalid-credential", `Invalid credential file: ${cause}`);
+
+const notRegularFile = (): PluginKitError => invalidFile("is not a regular file");
+
+/** Where a credential file really is. */
+export interface Location {
+  /** The path with every symbolic link followed. */
+  readonly path: string;
+  /** `undefined` if the file does not exist yet. */
+  readonly file: fs.Stats | undefined;
+  /** The folder that holds `path`. */
+  readonly folder: fs.Stats;
+}
+
+/** Rejects with the reason, such as EROFS or EACCES, unless this process may write to `path`. */
+export const assertWritable = (path: string): Promise<void> => access(path, constants.W_OK);
+
+/** Like `realpath`, but the file at the end need not exist. Its folder must. */
+async function followLinks(path: string): Promise<string> {
+  const existing = await realpath(path).catch(ignoring("ENOENT"));
+  if (existing) return existing;
+  const folder = await realpath(dirname(path));
+  const missing = join(folder, basename(path));
+  const target = await readlink(missing).catch(ignoring("ENOENT", "EINVAL"));
+  if (target === undefined) return missing;
+  // `join` would cancel a ".." against the name before it, which is wrong when that name is a link.
+  return followLinks(isAbsolute(target) ? target : folder + sep + target);
+}
+
+/** Finds the file that `path` leads to. Rejects if it is a folder, a pipe or a device. */
+export async function locate(path: string): Promise<Location> {
+  const real = await followLinks(path);
+  const file = await stat(real).catch(ignoring("ENOENT"));
+  if (file && !file.isFile()) throw notRegularFile();
+  return { path: real, file, folder: await stat(dirname(real)) };
+}
+
+// On small files these take about half the time of their namesakes in node:fs/promises.
+const quickStat = promisify(fs.stat);
+const quickRead = promisify(fs.readFile);
+
+/** One UTF-16 code unit takes at most three bytes of UTF-8. */
+const MAX_BYTES = 3 * MAX_CREDENTIAL_LENGTH;
+
+async function readBytes(path: string): Promise<Uint8Array> {
+  const stats = await quickStat(path);
+  // Reading a named pipe or a device might never end.
+  if (!stats.isFile()) throw notRegularFile();
+  if (stats.size > MAX_BYTES) throw invalidFile(`is over ${MAX_CREDENTIAL_LENGTH} characters`);
+  return quickRead(path);
+}
+
+/** A file's text, or `undefined` if there is no such file. */
+export async function readText(path: string): Promise<string | undefined> {
+  const bytes = await readBytes(path).catch(ignoring("ENOENT", "ENAMETOOLONG"));
+  const text = bytes && toText(bytes);
+  // Decoding it anyway would change the secret, and the next write would make that permanent.
+  if (text instanceof Uint8Array) throw invalidFile("is not UTF-8; save it as UTF-8");
+  return text;
+}
 
 const RENAME_PAUSES_MS = [10, 20, 40, 80, 160, 320, 640];
 /** The errors by which a folder or a mount refuses a new file, while the old file may still be writable. */
