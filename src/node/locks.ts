@@ -151,7 +151,8 @@ export async function lockPathsFor(folder: string, name: string): Promise<string
   if (target.file) {
     // A rename replaces a file whatever its mode is, but not a file that is mounted read-only.
     const canRename = isFolderWritable && target.file.nlink === 1;
-    await assertWritable(target.path).catch(canRename ? ignoring("EACCES", "EPERM", "ENOENT") : undefined);
+    const harmless = canRename ? ["EACCES", "EPERM", "ENOENT"] : [];
+    await assertWritable(target.path).catch(ignoring(...harmless));
   }
 
   // A link's own name is locked too, because the link may be removed while the lock is held.

@@ -13,10 +13,13 @@ const isRoot = () => process.geteuid?.() === 0;
  * that it stays the writer's own, with mode 0600.
  */
 export function permissionsForFile(file: Stats | undefined, folder: Stats): Permissions | undefined {
-  // A file that only its group can read was shared on purpose. One that everyone can read was not.
-  if (file && (file.mode & 0o004) === 0)
-    return { uid: file.uid, gid: file.gid, mode: 0o600 | (file.mode & 0o060) };
-  if (file && file.uid !== 0) return { uid: file.uid, gid: file.gid, mode: 0o600 };
+  if (file) {
+    const { uid, gid, mode } = file;
+    // A file that only its group can read was shared on purpose. One that everyone can read was not.
+    const isPublic = (mode & 0o004) !== 0;
+    if (!isPublic) return { uid, gid, mode: 0o600 | (mode & 0o060) };
+    if (uid !== 0) return { uid, gid, mode: 0o600 };
+  }
   if (!isRoot()) return undefined;
   // Root writes for whoever uses the folder: its owner, or the one group that root has opened it to.
   const isForGroup = folder.uid === 0 && folder.gid !== 0 && (folder.mode & 0o027) === 0o020;

@@ -81,8 +81,17 @@ async function exchange(url: string, init: RequestInit, host: HostContext): Prom
   }
 }
 
+/** How the client proves itself (RFC 6749, section 2.3.1). It may do so in only one way. */
+function clientProof(options: ClientOptions, step: OAuthStep): { headers: Fields; fields: Fields } {
+  const { client_id, client_secret } = clientOf(options, step);
+  if (options.clientAuth !== "basic" || !client_id || !client_secret)
+    return { headers: {}, fields: { client_id, client_secret } };
+  const pair = [client_id, client_secret].map(encodeURIComponent).join(":");
+  return { headers: { authorization: `Basic ${toBase64(pair)}` }, fields: {} };
+}
+
 /**
- * Sends one request as the client (RFC 6749, section 2.3.1).
+ * Sends one request as the client.
  *
  * @throws `transient` if there is no reply.
  */
@@ -93,24 +102,18 @@ export function post(
   step: OAuthStep,
   host: HostContext,
 ): Promise<Reply> {
-  const { client_id, client_secret } = clientOf(options, step);
   const isJson = options.bodyFormat === "json";
+  const proof = clientProof(options, step);
   const headers: Record<string, string> = {
     accept: "application/json",
     "content-type": isJson ? "application/json" : "application/x-www-form-urlencoded",
   };
   for (const [name, value] of Object.entries(valuesFor(options.headers, step)))
     headers[name.toLowerCase()] = value;
+  Object.assign(headers, proof.headers);
 
-  // A client may authenticate in only one way.
-  const isBasic = options.clientAuth === "basic" && client_id && client_secret;
-  if (isBasic)
-    headers.authorization = `Basic ${toBase64([client_id, client_secret].map(encodeURIComponent).join(":"))}`;
-  const client = isBasic ? {} : { client_id, client_secret };
-  const all = { ...valuesFor(options.params, step), ...defined(client), ...defined(fields) } as Record<
-    string,
-    string
-  >;
+  const all: Record<string, string> = { ...valuesFor(options.params, step) };
+  Object.assign(all, defined(proof.fields), defined(fields));
   const body = isJson ? JSON.stringify(all) : String(new URLSearchParams(all));
   return exchange(url, { method: "POST", headers, body }, host);
 }
@@ -137,7 +140,8 @@ export function describeFailure({ status, error }: Reply): string {
   if (error) return `The server answered ${error} (HTTP ${status})`;
   if (status >= 300 && status < 400)
     return `The server answered with a redirect (HTTP ${status}), which is not followed`;
-  return `The server's reply (HTTP ${status}) ${status < 300 ? "is cut off, or lacks a required field" : "gives no OAuth error"}`;
+  if (status < 300) return `The server's reply (HTTP ${status}) is cut off, or lacks a required field`;
+  return `The server's reply (HTTP ${status}) gives no OAuth error`;
 }
 
 export const transientFailure = (reply: Reply): PluginKitError =>
@@ -147,5 +151,6 @@ export const transientFailure = (reply: Reply): PluginKitError =>
 export function mayPass({ status, error }: Reply): boolean {
   if (status === 408 || status === 429 || error === "server_error" || error === "temporarily_unavailable")
     return true;
-  return status >= 500 ? error !== "invalid_grant" : status < 300 && !error;
+  if (status >= 500) return error !== "invalid_grant";
+  return status < 300 && !error;
 }

@@ -29,50 +29,59 @@ export interface Field {
   readonly value: unknown;
 }
 
+/** The names under which a file may nest its own tokens, even beside others at the top. */
+const TOKEN_HOLDER = /^(?:tokens?|o?auth|credentials?)$/i;
+
 /** A file's values: those at the top, and then those in an object that holds tokens of one of `kinds`. */
 export function fieldsOf(json: JsonObject, kinds: readonly KeyKind[]): Field[] {
+  const isWanted = (key: string) => kinds.includes(kindOf(key) as KeyKind);
+  const isToken = (key: string, value: unknown): value is string =>
+    isWanted(key) && typeof value === "string";
+  // A blank token must not hide a real one.
+  const entries = Object.entries(json).filter(([key, value]) => !(isToken(key, value) && isBlank(value)));
+  const hasTokensAtTop = entries.some(([key, value]) => isToken(key, value));
+
+  function holdsOurTokens(key: string, value: unknown): value is JsonObject {
+    // Beside tokens at the top, an object such as `mcp: { access_token }` is another service's.
+    if (hasTokensAtTop && !TOKEN_HOLDER.test(key)) return false;
+    return isObject(value) && Object.keys(value).some(isWanted);
+  }
+
   const top: Field[] = [];
   const nested: Field[] = [];
-  const isWanted = (key: string) => kinds.includes(kindOf(key) as KeyKind);
-  // A blank token must not hide a real one.
-  const entries = Object.entries(json).filter(
-    ([key, value]) => !(isWanted(key) && typeof value === "string" && isBlank(value)),
-  );
-  // Beside tokens at the top, an object such as `mcp: { access_token }` is another service's.
-  const hasOwnTokens = entries.some(([key, value]) => isWanted(key) && typeof value === "string");
   for (const [key, value] of entries) {
     if (isHostKey(key) || kindOf(key) === "setting") continue;
-    const mayBeOurs = !hasOwnTokens || /^(?:tokens?|o?auth|credentials?)$/i.test(key);
-    const holdsTokens = mayBeOurs && isObject(value) && Object.keys(value).some(isWanted);
-    if (!holdsTokens) top.push({ path: key, key, value });
-    else for (const name in value) nested.push({ path: `${key}.${name}`, key: name, value: value[name] });
+    if (holdsOurTokens(key, value)) {
+      for (const name in value) nested.push({ path: `${key}.${name}`, key: name, value: value[name] });
+    } else {
+      top.push({ path: key, key, value });
+    }
   }
   return [...top, ...nested];
 }
 
+/** The fields that may be the token called `name`: those that spell that name, or else any text of its kind. */
+function candidatesFor(name: string, fields: readonly Field[]): Field[] {
+  const isText = ({ value }: Field) => typeof value === "string";
+  // Several unrelated tokens are of the kind "token", so that one matches by its name alone.
+  if (name === "token") return fields.filter(({ key }) => key === name).filter(isText);
+  const ofKind = fields.filter(({ key }) => kindOf(key) === kindOf(name));
+  const named = ofKind.filter(({ key }) => keyName(key) === keyName(name));
+  return named.length > 0 ? named : ofKind.filter(isText);
+}
+
 /** The token called `name`, in any spelling. Two different ones are reported, since either may be the stale one. */
 export function tokenIn(fields: readonly Field[], name: string, at: Cursor): string | undefined {
-  // Several unrelated tokens are of the kind "token", so that one matches by its name alone.
-  const ofKind = fields.filter(({ key, value }) =>
-    name === "token" ? key === name && typeof value === "string" : kindOf(key) === kindOf(name),
-  );
-  const named = ofKind.filter(({ key }) => keyName(key) === keyName(name));
-  let found: { path: string; token: string } | undefined;
-  for (const { path, value } of named.length > 0
-    ? named
-    : ofKind.filter(({ value }) => typeof value === "string")) {
+  let first: { path: string; token: string } | undefined;
+  for (const { path, value } of candidatesFor(name, fields)) {
     const token = optional(anyText, value, at, path)?.trim();
     if (!token) continue;
-    if (found && found.token !== token)
-      report(
-        at,
-        name,
-        "duplicate-field",
-        `is given as ${found.path} and as ${path}, with different values; remove one`,
-      );
-    found ??= { path, token };
+    first ??= { path, token };
+    if (token === first.token) continue;
+    const cause = `is given as ${first.path} and as ${path}, with different values; remove one`;
+    report(at, name, "duplicate-field", cause);
   }
-  return found?.token;
+  return first?.token;
 }
 
 /** The rest of the file, for `storage`: every value that is not of one of `kinds`. */

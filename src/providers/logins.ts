@@ -155,6 +155,27 @@ function checkedRedirect(redirectUrl: string | undefined): string {
   return redirectUrl;
 }
 
+/** Why a redirect ends its login, if it does. */
+function faultInRedirect({ callback }: PollLoginRequest, issuer: string | undefined): string | undefined {
+  const { error, iss } = callback ?? {};
+  if (iss !== undefined && issuer !== undefined && iss !== issuer)
+    return "The redirect names another issuer, so its code was not sent";
+  if (error) return `The server answered ${errorCode(error) ?? "with an error"}`;
+  return undefined;
+}
+
+/** Ends a login whose code the server has failed to redeem too often. */
+function countingTries<S extends object>(
+  result: PollLoginResult<S>,
+  poll: PollLoginRequest,
+): PollLoginResult<S> {
+  if (result.status !== "pending") return result;
+  const tries = Number(poll.metadata.tries ?? 0) + 1;
+  if (tries < MAX_TRIES) return { ...result, metadata: { tries } };
+  const message = `The code could not be redeemed in ${tries} tries. ${result.message ?? ""}`;
+  return { status: "error", message: message.trim() };
+}
+
 /**
  * OAuth's authorization code grant (RFC 6749, section 4.1) with PKCE (RFC 7636). A login needs a
  * `redirectUrl`, here or from the host, and finishes when the host is given the redirect.
@@ -215,25 +236,13 @@ export function authorizationCodeProvider<X = unknown>(
     },
 
     pollLogin: pacedPolls<OAuthStorage & X>(async (poll, host) => {
-      const { code, error, iss } = poll.callback ?? {};
-      if (iss !== undefined && options.issuer !== undefined && iss !== options.issuer)
-        return { status: "error", message: "The redirect names another issuer, so its code was not sent" };
-      if (error)
-        return { status: "error", message: `The server answered ${errorCode(error) ?? "with an error"}` };
+      const fault = faultInRedirect(poll, options.issuer);
+      if (fault) return { status: "error", message: fault };
+      const code = poll.callback?.code;
       if (!code) return undefined;
       const { redirect_uri, code_verifier } = poll.metadata as Record<string, string>;
-      const result = await redeem(
-        { grant_type: "authorization_code", code, redirect_uri, code_verifier },
-        poll,
-        host,
-      );
-      if (result.status !== "pending") return result;
-      const tries = Number(poll.metadata.tries ?? 0) + 1;
-      if (tries < MAX_TRIES) return { ...result, metadata: { tries } };
-      return {
-        status: "error",
-        message: `The code could not be redeemed in ${tries} tries. ${result.message ?? ""}`.trim(),
-      };
+      const fields = { grant_type: "authorization_code", code, redirect_uri, code_verifier };
+      return countingTries(await redeem(fields, poll, host), poll);
     }),
   };
 }

@@ -77,30 +77,41 @@ async function tokenRequestFor(options: ClientOptions, storage: OAuthStorage, ho
   return { request, usesRefreshToken };
 }
 
+/** A reply that brings only a new refresh token. The old one may be spent, so it is kept, and the next refresh is soon. */
+function rotationAlone(reply: Reply, storage: OAuthStorage) {
+  if (reply.status >= 300 || reply.error) return undefined;
+  const refresh_token = refreshTokenOf(reply.body);
+  if (!refresh_token || refresh_token === storage.refresh_token) return undefined;
+  return {
+    storage: { refresh_token },
+    expiresAt: toDate(readTime(storage.expired)),
+    nextRefreshAfter: new Date(0),
+  };
+}
+
+/** With no grant, `invalid_grant` is about this one request, as it is for an assertion from a clock that is off. */
+function refreshFailure(options: ClientOptions, reply: Reply, grant: string | undefined): PluginKitError {
+  const isDead = (grant && meansDeadGrant(reply.error)) || options.isRevoked?.(reply);
+  return isDead ? authError("revoked", describeFailure(reply)) : transientFailure(reply);
+}
+
 async function refresh(options: ClientOptions, storage: OAuthStorage, host: HostContext) {
   const step: OAuthStep = { step: "refresh", storage };
   const { request, usesRefreshToken } = await tokenRequestFor(options, storage, host);
   const reply = await (request instanceof Request
     ? send(request, host)
     : post(options, options.tokenUrl, request, step, host));
+
   const tokens = grantedBy(reply);
   if (tokens) {
     const result = await readReply(options, tokens, step, host);
     if (usesRefreshToken || !storage.refresh_token) return result;
     return { ...result, storage: { ...result.storage, refresh_token: storage.refresh_token } };
   }
-  const refresh_token = usesRefreshToken && reply.status < 300 && !reply.error && refreshTokenOf(reply.body);
-  // The old refresh token may be spent, so a new one is kept even if it comes alone. The next refresh is soon.
-  if (refresh_token && refresh_token !== storage.refresh_token)
-    return {
-      storage: { refresh_token },
-      expiresAt: toDate(readTime(storage.expired)),
-      nextRefreshAfter: new Date(0),
-    };
-  // With no grant, `invalid_grant` is about this one request, as it is for an assertion from a clock that is off.
-  const grant = options.grant ? options.grant(storage) : usesRefreshToken && storage.refresh_token;
-  const isDead = (grant && meansDeadGrant(reply.error)) || options.isRevoked?.(reply);
-  throw isDead ? authError("revoked", describeFailure(reply)) : transientFailure(reply);
+  const rotation = usesRefreshToken && rotationAlone(reply, storage);
+  if (rotation) return rotation;
+  const sentToken = usesRefreshToken ? storage.refresh_token : undefined;
+  throw refreshFailure(options, reply, options.grant ? options.grant(storage) : sentToken);
 }
 
 async function loginRecord(options: ClientOptions, tokens: TokenReply, step: OAuthStep, host: HostContext) {

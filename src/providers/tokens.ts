@@ -33,18 +33,31 @@ function timesOf(
   const { issuedAt } = stated;
   const expiresAt = storage.access_token ? stated.expiresAt : 0;
   if (expiresAt === undefined) {
+    if (!canRefresh) return {};
     // A token of unknown life is refreshed soon, rather than trusted for ever.
-    return canRefresh
-      ? { nextRefreshAfter: new Date(issuedAt ? issuedAt + DEFAULT_INTERVAL_MS / 2 : 0) }
-      : {};
+    return { nextRefreshAfter: new Date(issuedAt ? issuedAt + DEFAULT_INTERVAL_MS / 2 : 0) };
   }
+  if (canRefresh && isFromTheFuture(issuedAt, now))
+    return { expiresAt: toDate(expiresAt), nextRefreshAfter: toDate(0) };
+
   // With nothing to refresh it by, the credential ends when the token does.
   const leadMs = canRefresh ? leadOf(options) : 0;
-  const next = refreshTimeFor(expiresAt, issuedAt && issuedAt < expiresAt ? issuedAt : undefined, leadMs);
+  const lifeStart = issuedAt && issuedAt < expiresAt ? issuedAt : undefined;
   return {
     expiresAt: toDate(expiresAt),
-    nextRefreshAfter: toDate(canRefresh && isFromTheFuture(issuedAt, now) ? 0 : next),
+    nextRefreshAfter: toDate(refreshTimeFor(expiresAt, lifeStart, leadMs)),
   };
+}
+
+/** The token's own expiry counts if it is the earlier, unless it had passed when the token was issued. */
+function earlierExpiry(
+  stated: number | undefined,
+  own: number | undefined,
+  issuedAt = 0,
+): number | undefined {
+  if (stated === undefined) return own;
+  if (own === undefined || own <= issuedAt) return stated;
+  return Math.min(stated, own);
 }
 
 /** A time as RFC 3339 text: as it was written, if it already is. */
@@ -80,9 +93,7 @@ export function readCredential(
       last_refresh: asText(issued, issuedAt),
     });
     const storage = Object.assign(otherValues(fields, READ_KINDS), named);
-    // The token's own expiry counts if it is the earlier, unless it had passed when the token was issued.
-    const isOwnEarlier = stated && own && own < stated.ms && own > (issuedAt ?? 0);
-    const expiresAt = !stated || isOwnEarlier ? own : stated.ms;
+    const expiresAt = earlierExpiry(stated?.ms, own, issuedAt);
     return { storage, ...accountIn(storage), ...timesOf(options, storage, { expiresAt, issuedAt }, now) };
   });
 }
@@ -112,6 +123,40 @@ async function fromHook(
   }
 }
 
+/** A reply's tokens and times, under the storage's keys. */
+function receivedIn(tokens: TokenReply, { step }: OAuthStep, now: number): OAuthStorage {
+  const refresh_token = textOf(tokens.refresh_token);
+  const canRefresh = refresh_token || step === "refresh";
+  const assumedExpiry = canRefresh ? now + DEFAULT_INTERVAL_MS : undefined;
+  const expiresAt = expiryOfReply(tokens, now) ?? assumedExpiry;
+  return defined({
+    access_token: tokens.access_token.trim(),
+    refresh_token,
+    id_token: textOf(tokens.id_token),
+    expired: expiresAt === undefined ? undefined : toIso(expiresAt),
+    last_refresh: toIso(now),
+  });
+}
+
+/** What `afterTokens` adds to the storage. At a login, `identify` has the last word on the account's name. */
+async function addedByHooks(
+  options: ClientOptions,
+  tokens: TokenReply,
+  step: OAuthStep,
+  host: HostContext,
+): Promise<JsonObject> {
+  const context = { ...step, tokens, claims: claimsIn(tokens.id_token) };
+  const added = await fromHook("afterTokens", step, host, () => options.afterTokens?.(context, host));
+  const identity =
+    step.step === "login"
+      ? await fromHook("identify", step, host, () => options.identify?.(tokens, host))
+      : {};
+  const { account, label } = identity.account ? identity : added;
+  if (!account) return added;
+  // A user id may be a number.
+  return { ...added, ...defined({ account: String(account).trim(), label }) };
+}
+
 /**
  * What to store for a token reply, and when to refresh it. It never fails in a refresh.
  *
@@ -124,39 +169,10 @@ export async function readReply(
   host: HostContext,
 ): Promise<Times & { storage: OAuthStorage }> {
   const now = host.now();
-  const refresh_token = textOf(tokens.refresh_token);
-  const canRefresh = refresh_token || step.step === "refresh";
-  const expiresAt = expiryOfReply(tokens, now) ?? (canRefresh ? now + DEFAULT_INTERVAL_MS : undefined);
-  const received = defined({
-    access_token: tokens.access_token.trim(),
-    refresh_token,
-    id_token: textOf(tokens.id_token),
-    expired: expiresAt === undefined ? undefined : toIso(expiresAt),
-    last_refresh: toIso(now),
-  });
-
-  const context = {
-    ...step,
-    storage: { ...step.storage, ...received },
-    tokens,
-    claims: claimsIn(tokens.id_token),
-  };
-  const added = await fromHook("afterTokens", step, host, () => options.afterTokens?.(context, host));
-  const identity =
-    step.step === "login"
-      ? await fromHook("identify", step, host, () => options.identify?.(tokens, host))
-      : {};
-  const { account, label } = identity.account ? identity : added;
-  // A user id may be a number.
-  const names = account ? defined({ account: String(account).trim(), label }) : {};
-  const storage = defined({ ...received, ...added, ...names }) as OAuthStorage;
-  return {
-    storage,
-    ...timesOf(
-      options,
-      { ...step.storage, ...storage },
-      { expiresAt: readTime(storage.expired), issuedAt: now },
-      now,
-    ),
-  };
+  const received = receivedIn(tokens, step, now);
+  const soFar = { ...step.storage, ...received };
+  const added = await addedByHooks(options, tokens, { ...step, storage: soFar }, host);
+  const storage = { ...received, ...added };
+  const stated = { expiresAt: readTime(storage.expired), issuedAt: now };
+  return { storage, ...timesOf(options, { ...soFar, ...added }, stated, now) };
 }
