@@ -3,98 +3,398 @@ import { readdirSync } from "node:fs";
 import { resolve } from "node:path";
 import { authError } from "provider-plugin-kit";
 import { memoryStore } from "provider-plugin-kit/host";
-import { apiKeyProvider, authorizationCodeProvider, deviceCodeProvider } from "provider-plugin-kit/providers";
+import { oauthProvider } from "provider-plugin-kit/providers";
 import { checkAuthProvider, checkCredentialStore } from "provider-plugin-kit/testing";
-import { describe, expect, test } from "vitest";
+import { afterEach, describe, expect, test, vi } from "vitest";
 import { auth as acme } from "../../docs/examples/acme-plugin.ts";
+import { providerOf, SHAPES } from "../support/provider-kinds.mjs";
 
-const found = (issues) => issues.map(({ path, code }) => `${path}: ${code}`);
+const origin = "https://acme.test";
+const tokenUrl = `${origin}/token`;
+const file = {
+  type: "acme",
+  access_token: "access-1",
+  refresh_token: "refresh-1",
+  expired: "2099-01-01T00:00:00Z",
+};
+const tokens = { access_token: "access-2", refresh_token: "refresh-2", expires_in: 3600 };
+const device = { device_code: "device-1", verification_uri: origin, interval: 5 };
+const login = { redirectUrl: "http://localhost/cb", callback: { code: "code-1" } };
+const answering =
+  (reply) =>
+  ({ url }) =>
+    Response.json(url.endsWith("/device") ? device : reply);
+const scenario = { file, fetch: answering(tokens), login };
+const good = providerOf({ origin });
 
-describe("checkAuthProvider", () => {
-  const oauth = { identifier: "acme", clientId: "id", tokenUrl: "https://acme.test/token" };
-  const good = deviceCodeProvider({ ...oauth, deviceAuthorizationUrl: "https://acme.test/device" });
-  const scenario = {
-    file: { type: "acme", access_token: "access-1", refresh_token: "refresh-1", api_key: "key-1234" },
-    fetch: ({ url }) =>
-      Response.json(
-        url.endsWith("/device")
-          ? { device_code: "device-1", verification_uri: "https://acme.test", interval: 5 }
-          : { access_token: "access-2", refresh_token: "refresh-2" },
-      ),
-    login: { redirectUrl: "http://localhost/cb", callback: { code: "code-1" } },
+async function faultsOf(auth, changes = {}) {
+  const issues = await checkAuthProvider(auth, { ...scenario, ...changes });
+  expect(JSON.stringify(issues)).not.toMatch(/(?:access|refresh)-\w*\d/);
+  return issues.map(({ path, code }) => `${path}: ${code}`);
+}
+
+afterEach(() => vi.restoreAllMocks());
+
+// Each helper gives the methods that replace those of `good`.
+const afterRefresh = (change) => ({
+  refresh: async (request, host) => change(await good.refresh(request, host), request.storage, host),
+});
+const beforeRefresh = (change) => ({
+  refresh: (request, host) =>
+    good.refresh({ ...request, storage: { ...request.storage, ...change(request.storage) } }, host),
+});
+const onFailure = (recover) => ({
+  refresh: (request, host) => good.refresh(request, host).catch(() => recover(request.storage)),
+});
+const withFetch = (fetchFor) => ({
+  refresh: (request, host) => good.refresh(request, { ...host, fetch: fetchFor(host) }),
+});
+/** A refresh that first lets `judge` fail it by the reply's status. */
+const onStatus = (judge) => ({
+  async refresh(request, host) {
+    const reply = await post(host, request.storage);
+    await judge(reply.status);
+    return good.refresh(request, { ...host, fetch: async () => reply });
+  },
+});
+const afterParse = (change) => ({
+  parse(request, host) {
+    const result = good.parse(request, host);
+    return result.handled ? { ...result, auth: change(result.auth) } : result;
+  },
+});
+const afterStart = (change) => ({
+  startLogin: async (request, host) => ({ ...(await good.startLogin(request, host)), ...change }),
+});
+/** A refresh that trusts any 200, and takes its times from `timesOf`. */
+const naive = (timesOf) => ({
+  async refresh({ storage }, host) {
+    const reply = await post(host, storage);
+    if (!reply.ok) throw authError(reply.status === 400 ? "revoked" : "transient", "failed");
+    const { access_token, refresh_token, expires_in } = await reply.json();
+    return { storage: { access_token, refresh_token }, ...timesOf(expires_in, host.now()) };
+  },
+});
+/** A login that takes any reply for tokens. */
+const trustingLogin = (more) => ({
+  async pollLogin(_, host) {
+    const storage = await (await post(host, {})).json();
+    return { status: "success", auth: { storage, ...more(storage, host.now()) } };
+  },
+});
+
+function post(host, { refresh_token }) {
+  const body = new URLSearchParams({ grant_type: "refresh_token", refresh_token });
+  return host.fetch(tokenUrl, { method: "POST", body, redirect: "manual" });
+}
+const fail = (kind, details) => Promise.reject(authError(kind, "failed", details));
+const withStorage = (result, changes) => ({ ...result, storage: { ...result.storage, ...changes } });
+const inAnHour = (now) => new Date(now + 3_600_000);
+/** A function that keeps giving its first result. */
+function cached(work) {
+  let first;
+  return (...values) => {
+    first ??= work(...values);
+    return first;
   };
-  const afterRefresh = (change) => ({
-    refresh: async (request, host) => change(await good.refresh(request, host), host),
-  });
+}
+const sending = (header) => ({
+  authorize: ({ storage }) => ({ headers: { authorization: header(storage) } }),
+});
+const withQuery = (keyOf) => ({
+  prepare: (request, { storage }) => new Request(`${request.url}?key=${keyOf(storage)}`, request),
+});
+const lookUpProfile = (host) => host.fetch(`${origin}/profile`);
+const declared = providerOf({ origin, kind: "declared" });
+const ticketFile = { type: "acme", pass: "access-1", ticket: "refresh-1" };
 
-  const afterParse = (change) => ({
-    parse(request, host) {
-      const result = good.parse(request, host);
-      return result.handled ? { ...result, auth: change(result.auth) } : result;
-    },
-  });
-  const fail = (kind, details) => Promise.reject(authError(kind, "failed", details));
-  const postRefresh = (host) =>
-    host.fetch(oauth.tokenUrl, { method: "POST", body: "grant_type=refresh_token", redirect: "manual" });
-  /** A refresh that first lets `judge` fail it by the reply. */
-  const onReply = (judge) => ({
-    async refresh(request, host) {
-      const reply = await postRefresh(host);
-      await judge(reply);
-      return good.refresh(request, { ...host, fetch: async () => reply });
-    },
-  });
-  /** A refresh that trusts any 200, and takes its times from `timesOf`. */
-  const naive = (timesOf) => ({
-    async refresh(_, host) {
-      const reply = await postRefresh(host);
-      if (!reply.ok) throw authError(reply.status === 400 ? "revoked" : "transient", "failed");
-      const { access_token, refresh_token, ...rest } = await reply.json();
-      return { storage: { access_token, refresh_token }, ...timesOf(rest, host.now()) };
-    },
-  });
+/** Each row is a bug, what must be reported, the methods that have it, and any changes to the scenario. */
+const BUGS = [
+  [
+    "claims every file",
+    "parse: claims-foreign-file",
+    { parse: ({ json }) => ({ handled: true, auth: { storage: json } }) },
+  ],
+  [
+    "claims a file by its keys",
+    "parse: claims-foreign-file",
+    { parse: ({ json }) => ({ handled: "access_token" in json, auth: { storage: json } }) },
+  ],
+  ["declines its own file", "parse: failed", { parse: () => ({ handled: false }) }],
+  [
+    "does not read the refresh token",
+    "parse: dropped-token",
+    afterParse((auth) => withStorage(auth, { refresh_token: undefined })),
+  ],
+  ["does not read the expiry", "parse: no-expiry", afterParse(({ storage }) => ({ storage }))],
+  [
+    "reads the expiry as seconds",
+    "parse: wrong-expiry",
+    afterParse((auth) => ({ ...auth, expiresAt: new Date(auth.expiresAt / 1000) })),
+  ],
+  ["has a grant method that is asynchronous", "grant: failed", { grant: async () => "grant" }],
 
-  /** A login that takes any reply for tokens. */
-  const trustingLogin = (more) => ({
-    async pollLogin(_, host) {
-      const storage = await (
-        await host.fetch(oauth.tokenUrl, { method: "POST", body: "grant_type=x", redirect: "manual" })
-      ).json();
-      return { status: "success", auth: { storage, ...more(storage, host.now()) } };
+  [
+    "sends its access token as the refresh token",
+    "refresh: wrong-grant",
+    beforeRefresh((storage) => ({ refresh_token: storage.access_token })),
+  ],
+  [
+    "misspells the refresh token's key",
+    "refresh: wrong-grant",
+    beforeRefresh((storage) => ({ refresh_token: `${storage.refreshToken}` })),
+  ],
+  ["declares that a refresh uses nothing up", "refresh: wrong-grant", { grant: () => undefined }],
+  [
+    "declares its access token as the grant",
+    "refresh: wrong-grant",
+    { grant: (storage) => storage.access_token },
+  ],
+  [
+    "sends the wrong one of two tokens with other names",
+    "refresh: wrong-grant",
+    {
+      ...declared,
+      grant: undefined,
+      refresh: ({ storage }, host) => declared.refresh({ storage: { ticket: storage.pass } }, host),
     },
-  });
+    { file: ticketFile, login: undefined },
+  ],
+  [
+    "remembers its first refresh token",
+    "refresh: reused-token",
+    beforeRefresh(cached(({ refresh_token }) => ({ refresh_token }))),
+  ],
+  [
+    "sends the refresh token twice",
+    "refresh: reused-token",
+    { refresh: (...call) => good.refresh(...call).then(() => good.refresh(...call)) },
+  ],
+  ["does nothing", "refresh: no-request", { refresh: () => ({}) }],
+  ["always throws after the upstream rotated", "refresh: failed", afterRefresh(() => fail("transient"))],
+  [
+    "throws after the upstream rotated, if a look-up is refused",
+    "refresh: dropped-token",
+    afterRefresh(async (result, _, host) =>
+      (await lookUpProfile(host).catch(() => ({ ok: true }))).ok ? result : fail("transient"),
+    ),
+  ],
+  [
+    "throws after the upstream rotated, if a look-up cannot connect",
+    "refresh: dropped-token",
+    afterRefresh((result, _, host) => lookUpProfile(host).then(() => result)),
+  ],
+  [
+    "throws after the upstream rotated, if no lifetime came",
+    "refresh: dropped-token",
+    naive((seconds, now) => ({ expiresAt: new Date(new Date(now + seconds * 1000).toISOString()) })),
+  ],
+  [
+    "drops the new refresh token",
+    "refresh: dropped-token",
+    afterRefresh((result) => withStorage(result, { refresh_token: undefined })),
+  ],
+  [
+    "drops the new access token",
+    "refresh: dropped-token",
+    afterRefresh((result) => withStorage(result, { access_token: undefined })),
+  ],
+  [
+    "blanks a refresh token that did not rotate",
+    "refresh: dropped-token",
+    afterRefresh((result) => withStorage(result, { refresh_token: "" })),
+    { fetch: answering({ access_token: "access-2" }) },
+  ],
+  [
+    "stores what it cannot parse",
+    "refresh: unreadable",
+    afterRefresh((result) => withStorage(result, { expired: "soon" })),
+  ],
 
+  [
+    "stores the old expiry",
+    "refresh: wrong-expiry",
+    afterRefresh((result, { expired }) => withStorage(result, { expired })),
+  ],
+  [
+    "stores the old expiry, which is close to the new one",
+    "refresh: wrong-expiry",
+    afterRefresh((result, { expired }) => withStorage(result, { expired })),
+    { file: { ...file, expired: inAnHour(Date.now()).toISOString() }, login: undefined },
+  ],
+  [
+    "returns the old expiry",
+    "refresh: wrong-expiry",
+    afterRefresh((result, { expired }) => ({ ...result, expiresAt: new Date(expired) })),
+  ],
+  [
+    "takes the lifetime for milliseconds",
+    "refresh: wrong-expiry",
+    naive((seconds, now) => ({ expiresAt: new Date(now + seconds) })),
+  ],
+  [
+    "takes the lifetime for minutes",
+    "refresh: wrong-expiry",
+    naive((seconds, now) => ({ expiresAt: new Date(now + seconds * 60_000) })),
+  ],
+  ["assumes an hour", "refresh: wrong-expiry", naive((_, now) => ({ expiresAt: inAnHour(now) }))],
+  [
+    "always refreshes after 55 minutes",
+    "refresh: wrong-expiry",
+    naive((_, now) => ({ nextRefreshAfter: new Date(now + 3_300_000) })),
+  ],
+  [
+    "refreshes after the expiry",
+    "refresh: wrong-expiry",
+    afterRefresh((result) => ({ ...result, nextRefreshAfter: new Date(result.expiresAt * 2) })),
+  ],
+  [
+    "gives a Date seconds",
+    "refresh: expired",
+    afterRefresh((result) => ({ ...result, expiresAt: new Date(result.expiresAt / 1000) })),
+  ],
+  ["gives no expiry", "refresh: no-expiry", naive(() => ({}))],
+
+  ["swallows failures", "refresh: false-success", onFailure(() => ({}))],
+  ["trusts any 200", "refresh: false-success", naive((_, now) => ({ expiresAt: new Date(now + 60_000) }))],
+  ["revokes on any failure", "refresh: false-revocation", onFailure(() => fail("revoked"))],
+  ["revokes on a 429", "refresh: false-revocation", onStatus((status) => status === 429 && fail("revoked"))],
+  ["revokes on a 500", "refresh: false-revocation", onStatus((status) => status === 500 && fail("revoked"))],
+  ["revokes on a 504", "refresh: false-revocation", onStatus((status) => status === 504 && fail("revoked"))],
+  ["never revokes", "refresh: never-revoked", onFailure(() => fail("transient"))],
+  [
+    "gives Retry-After in seconds",
+    "refresh: wrong-retry-after",
+    onStatus((status) => status === 429 && fail("transient", { retryAfterMs: 120 })),
+  ],
+
+  ["uses the global fetch", "refresh: bypassed-fetch", withFetch(() => fetch)],
+  [
+    "follows redirects",
+    "refresh: follows-redirect",
+    withFetch((host) => (url, init) => host.fetch(url, { ...init, redirect: "follow" })),
+  ],
+  [
+    "logs its tokens",
+    "refresh: leak",
+    afterRefresh((result, _, host) => host.log.debug("got", result) && result),
+  ],
+  ["prints its tokens", "refresh: leak", afterRefresh((result) => console.log("got", result) ?? result)],
+  [
+    "throws a token",
+    "refresh: leak",
+    onFailure((storage) => Promise.reject(new Error(storage.refresh_token))),
+  ],
+  [
+    "puts a token in the metadata",
+    "refresh: leak",
+    afterRefresh((result) => ({ ...result, metadata: { note: result.storage.refresh_token } })),
+  ],
+
+  ["caches a token", "authorize: stale-token", { authorize: cached(good.authorize) }],
+  [
+    "caches one account's key for the next",
+    "authorize: stale-token",
+    {
+      ...providerOf({ origin, kind: "key" }),
+      refresh: undefined,
+      ...sending(cached(({ api_key }) => api_key)),
+    },
+    { file: { type: "acme", api_key: "key-1234" }, login: undefined },
+  ],
+  [
+    "prints a token",
+    "authorize: leak",
+    sending(({ access_token }) => console.log(access_token) ?? access_token),
+  ],
+  ["is asynchronous", "authorize: failed", { authorize: async () => ({ headers: {} }) }],
+  ["misspells the token's key", "authorize: wrong-header", sending(({ token }) => `Bearer ${token}`)],
+  ["sends the refresh token", "authorize: wrong-header", sending(({ refresh_token }) => refresh_token)],
+  [
+    "returns a request whose body it has read",
+    "prepare: failed",
+    { prepare: (request) => request.json().then(() => request) },
+  ],
+  [
+    "caches a token in prepare",
+    "prepare: stale-token",
+    withQuery(cached(({ access_token }) => access_token)),
+  ],
+  [
+    "puts the refresh token in the URL",
+    "prepare: wrong-header",
+    withQuery(({ refresh_token }) => refresh_token),
+  ],
+
+  ["has one state for all logins", "startLogin: weak-state", afterStart({ state: "example-state" })],
+  ["gives the interval in seconds", "startLogin: wrong-interval", afterStart({ intervalMs: 5 })],
+  ["never finishes a login", "pollLogin: failed", { pollLogin: () => ({ status: "pending" }) }],
+  ["takes an error for tokens", "pollLogin: false-success", trustingLogin(() => ({}))],
+  [
+    "assumes an hour at a login",
+    "pollLogin: wrong-expiry",
+    trustingLogin((_, now) => ({ expiresAt: inAnHour(now) })),
+  ],
+  [
+    "drops a login's refresh token",
+    "pollLogin: dropped-token",
+    trustingLogin(({ access_token }) => ({ storage: { access_token } })),
+  ],
+  [
+    "stores a login that it cannot parse",
+    "pollLogin: unreadable",
+    trustingLogin(() => ({ storage: { note: "hello" } })),
+  ],
+  ["puts a login's tokens in the metadata", "pollLogin: leak", trustingLogin((metadata) => ({ metadata }))],
+  [
+    "needs a key that only its file has",
+    "authorize: wrong-header",
+    sending(({ org }) => `Org ${org}`),
+    { file: { ...file, org: "acme" } },
+  ],
+];
+
+describe("checkAuthProvider finds a plugin that", () => {
+  test.each(BUGS.map(([bug, fault, methods, changes]) => ({ bug, fault, methods, changes })))(
+    "$bug",
+    async ({ fault, methods, changes }) => {
+      vi.spyOn(console, "log").mockReturnValue(undefined);
+      const globals = { fetch, log: console.log };
+      expect(await faultsOf({ ...good, ...methods }, changes)).toContain(fault);
+      expect({ fetch, log: console.log }).toEqual(globals);
+    },
+  );
+});
+
+describe("checkAuthProvider passes", () => {
+  test.each(["device", "code", "key", "trade", "scoped", "fussy"])(
+    "the ready-made provider %s",
+    async (kind) => {
+      const auth = providerOf({ origin, kind });
+      const changes = {
+        file: { ...file, api_key: "key-1234", scope: "chat" },
+        login: auth.startLogin && login,
+      };
+      expect(await faultsOf(auth, changes)).toEqual([]);
+    },
+  );
+
+  // These stand-ins claim every file and never look at a status, but they keep their tokens correctly.
+  const SHORTCUTS = /claims-foreign-file|follows-redirect|false-success|never-revoked/;
   test.each([
-    [
-      "stops 15 minutes early",
-      afterRefresh(({ storage, expiresAt }) => ({ storage, expiresAt: new Date(expiresAt - 900_000) })),
-    ],
-    ["signs its own tokens", { refresh: () => ({ storage: { access_token: crypto.randomUUID() } }) }],
-    [
-      "looks its endpoint up first",
-      {
-        refresh: async (request, host) =>
-          (await host.fetch("https://acme.test/device")).ok ? good.refresh(request, host) : fail("transient"),
-      },
-    ],
-  ])("passes a plugin that %s", async (_, unusual) => {
-    expect(await checkAuthProvider({ ...good, ...unusual }, scenario)).toEqual([]);
+    ...SHAPES,
+    { shape: "a record for each region", kind: "regions", reshape: (json) => json },
+    {
+      shape: "a list of records",
+      kind: "several",
+      reshape: ({ type, expired, ...one }) => ({ type, accounts: [one] }),
+    },
+  ])("the life of $shape", async ({ kind, reshape }) => {
+    const faults = await faultsOf(providerOf({ origin, kind }), { file: reshape(file), login: undefined });
+    expect(faults.filter((fault) => kind === "device" || !SHORTCUTS.test(fault))).toEqual([]);
   });
 
-  test("passes the ready-made providers", async () => {
-    expect(await checkAuthProvider(good, scenario)).toEqual([]);
-    expect(
-      await checkAuthProvider(
-        authorizationCodeProvider({ ...oauth, authorizationUrl: "https://acme.test/auth" }),
-        scenario,
-      ),
-    ).toEqual([]);
-    expect(
-      await checkAuthProvider(apiKeyProvider(oauth), { file: { type: "acme", api_key: "key-1234" } }),
-    ).toEqual([]);
-  });
-
-  test("passes the manual's plugins", async () => {
+  test("the manual's plugins", async () => {
     const session = { session_token: "session-1", refresh_token: "refresh-1" };
     const acmeScenario = {
       file: { type: "acme", ...session, expired: "2030-01-01T00:00:00Z" },
@@ -110,17 +410,11 @@ describe("checkAuthProvider", () => {
       email: "a@acme.test",
       project: "p",
     };
-    const device = {
-      device_code: "device-1",
-      verification_uri: "https://acme.test",
-      device_auth_id: "device-1",
-      user_code: "AB",
-      interval: "5",
-    };
+    const userCode = { ...device, device_auth_id: "device-1", user_code: "AB", interval: "5" };
     const fetch = ({ url }) => {
       if (url.endsWith("/deviceauth/token"))
         return Response.json({ authorization_code: "code-1", code_verifier: "verifier-1" });
-      return Response.json(/\/(?:device|usercode)$/.test(url) ? device : reply);
+      return Response.json(/\/(?:device|usercode)$/.test(url) ? userCode : reply);
     };
     const { privateKey } = generateKeyPairSync("rsa", { modulusLength: 2048 });
     const service_account = {
@@ -145,133 +439,88 @@ describe("checkAuthProvider", () => {
     }
   });
 
-  test("takes an upstream's own answer for a dead grant", async () => {
-    const auth = {
-      ...good,
-      ...onReply((reply) => !reply.ok && fail(reply.status === 418 ? "revoked" : "transient")),
-    };
-    expect(
-      await checkAuthProvider(auth, { ...scenario, revoked: () => new Response("", { status: 418 }) }),
-    ).toEqual([]);
+  const jwt = (claims) => `e30.${Buffer.from(JSON.stringify(claims)).toString("base64url")}.signature`;
+  const soon = Math.floor(Date.now() / 1000) + 3600;
+  test.each(
+    [
+      [
+        "stops 15 minutes early",
+        afterRefresh(({ storage, expiresAt }) => ({ storage, expiresAt: new Date(expiresAt - 900_000) })),
+      ],
+      ["signs its own tokens", { refresh: () => ({ storage: { access_token: crypto.randomUUID() } }) }],
+      [
+        "looks its endpoint up first",
+        {
+          refresh: async (request, host) =>
+            (await host.fetch(`${origin}/device`)).ok ? good.refresh(request, host) : fail("transient"),
+        },
+      ],
+      [
+        "outlasts a failed look-up",
+        afterRefresh((result, _, host) =>
+          lookUpProfile(host).then(
+            () => result,
+            () => result,
+          ),
+        ),
+      ],
+      ["puts its token in the URL", withQuery(({ access_token }) => access_token)],
+      ["has tokens that a form must encode", {}, { file: { ...file, refresh_token: "1//a+b=c" } }],
+      [
+        "has a refresh token that never rotates",
+        {},
+        { fetch: answering({ ...tokens, refresh_token: "refresh-1" }) },
+      ],
+      ["gets no refresh token from a refresh", {}, { fetch: answering({ access_token: "access-2" }) }],
+      [
+        "reads the expiry from a JWT",
+        {},
+        { fetch: answering({ ...tokens, access_token: jwt({ exp: soon }), expires_in: undefined }) },
+      ],
+      [
+        "has its own answer for a dead grant",
+        onStatus((status) => status > 200 && fail(status === 418 ? "revoked" : "transient")),
+        { revoked: () => new Response("", { status: 418 }) },
+      ],
+    ].map(([trait, methods, changes]) => ({ trait, methods, changes })),
+  )("a plugin that $trait", async ({ methods, changes }) => {
+    expect(await faultsOf({ ...good, ...methods }, changes)).toEqual([]);
   });
 
+  const trading = oauthProvider({
+    identifier: "acme",
+    tokenUrl,
+    tokenRequest: ({ api_key }) => ({ api_key }),
+  });
+  const withoutPlaceholder = {
+    parse: (request, host) =>
+      trading.parse({ ...request, json: { ...request.json, refresh_token: undefined } }, host),
+    refresh: async (...call) => withStorage(await trading.refresh(...call), { refresh_token: undefined }),
+  };
   test.each([
-    ["parse: claims-foreign-file", { parse: ({ json }) => ({ handled: true, auth: { storage: json } }) }],
-    ["refresh: leak", afterRefresh((result, host) => host.log.debug("got", result) && result)],
-    [
-      "refresh: leak",
-      {
-        refresh: (request, host) =>
-          good.refresh(request, host).catch(() => Promise.reject(new Error(request.storage.refresh_token))),
-      },
-    ],
-    ["refresh: bypassed-fetch", { refresh: (request, host) => good.refresh(request, { ...host, fetch }) }],
-    [
-      "refresh: dropped-token",
-      afterRefresh(({ storage }) => ({ storage: { access_token: storage.access_token } })),
-    ],
-    ["refresh: unreadable", afterRefresh(({ storage }) => ({ storage: { ...storage, expired: "soon" } }))],
-    [
-      "refresh: false-revocation",
-      {
-        refresh: (request, host) =>
-          good.refresh(request, host).catch(() => Promise.reject(authError("revoked", "failed"))),
-      },
-    ],
-    [
-      "startLogin: weak-state",
-      {
-        startLogin: async (request, host) => ({
-          ...(await good.startLogin(request, host)),
-          state: "example-state",
-        }),
-      },
-    ],
-    ["refresh: no-request", { refresh: () => ({}) }],
-    [
-      "refresh: dropped-token",
-      afterRefresh(({ storage }) => ({ storage: { refresh_token: storage.refresh_token } })),
-    ],
-    ["refresh: false-success", { refresh: (request, host) => good.refresh(request, host).catch(() => ({})) }],
-    [
-      "refresh: expired",
-      afterRefresh((result) => ({ ...result, expiresAt: new Date(result.expiresAt / 1000) })),
-    ],
-    [
-      "refresh: leak",
-      afterRefresh((result) => ({ ...result, metadata: { note: result.storage.refresh_token } })),
-    ],
-    [
-      "refresh: follows-redirect",
-      {
-        refresh: (request, host) =>
-          good.refresh(request, {
-            ...host,
-            fetch: (url, init) => host.fetch(url, { ...init, redirect: "follow" }),
-          }),
-      },
-    ],
-    ["refresh: false-revocation", onReply((reply) => reply.status === 429 && fail("revoked"))],
-    ["refresh: false-revocation", onReply((reply) => reply.status === 500 && fail("revoked"))],
-    ["refresh: never-revoked", onReply((reply) => !reply.ok && fail("transient"))],
-    [
-      "refresh: wrong-retry-after",
-      onReply((reply) => reply.status === 429 && fail("transient", { retryAfterMs: 120 })),
-    ],
-    [
-      "refresh: false-success",
-      naive(({ expires_in = 3600 }, now) => ({ expiresAt: new Date(now + expires_in * 1000) })),
-    ],
-    [
-      "refresh: wrong-expiry",
-      naive(({ expires_in = 3600 }, now) => ({ expiresAt: new Date(now + expires_in) })),
-    ],
-    [
-      "refresh: wrong-expiry",
-      naive(({ expires_in = 3600 }, now) => ({ expiresAt: new Date(now + expires_in * 60_000) })),
-    ],
-    ["refresh: wrong-expiry", naive((_, now) => ({ expiresAt: new Date(now + 3_600_000) }))],
-    ["refresh: wrong-expiry", naive((_, now) => ({ nextRefreshAfter: new Date(now + 3_300_000) }))],
-    ["refresh: no-expiry", naive(() => ({}))],
-    [
-      "parse: wrong-expiry",
-      afterParse((auth) => ({ ...auth, expiresAt: auth.expiresAt && new Date(auth.expiresAt / 1000) })),
-    ],
-    ["authorize: failed", { authorize: async () => ({ headers: {} }) }],
-    [
-      "startLogin: wrong-interval",
-      { startLogin: async (...call) => ({ ...(await good.startLogin(...call)), intervalMs: 5 }) },
-    ],
-    ["refresh: false-revocation", onReply((reply) => reply.status === 504 && fail("revoked"))],
-    [
-      "refresh: reused-token",
-      { refresh: (...call) => good.refresh(...call).then(() => good.refresh(...call)) },
-    ],
-    [
-      "refresh: wrong-expiry",
-      afterRefresh((result) => ({ ...result, nextRefreshAfter: new Date(result.expiresAt * 2) })),
-    ],
-    [
-      "parse: claims-foreign-file",
-      { parse: ({ json }) => ({ handled: "access_token" in json, auth: { storage: json } }) },
-    ],
-    [
-      "authorize: wrong-header",
-      { authorize: ({ storage }) => ({ headers: { authorization: `Bearer ${storage.token}` } }) },
-    ],
-    [
-      "authorize: wrong-header",
-      { authorize: ({ storage }) => ({ headers: { "x-key": storage.refresh_token } }) },
-    ],
-    ["pollLogin: false-success", trustingLogin(() => ({}))],
-    ["pollLogin: wrong-expiry", trustingLogin((_, now) => ({ expiresAt: new Date(now + 3_600_000) }))],
-    ["pollLogin: leak", trustingLogin((storage) => ({ metadata: storage }))],
-    ["pollLogin: failed", { pollLogin: () => ({ status: "pending" }) }],
-  ])("finds %s", async (expected, fault) => {
-    const real = fetch;
-    const issues = await checkAuthProvider({ ...good, ...fault }, scenario);
-    expect(found(issues)).toContain(expected);
-    expect([JSON.stringify(issues), fetch]).toEqual([expect.not.stringContaining("refresh-1"), real]);
+    ["is ready-made", {}],
+    ["has no grant method", { grant: undefined }],
+    ["declares no grant", { grant: () => undefined }],
+    ["has no grant method, and does not read it", { grant: undefined, ...withoutPlaceholder }],
+    ["declares no grant, and does not read it", { grant: () => undefined, ...withoutPlaceholder }],
+  ])("a placeholder for a refresh token, with a plugin that %s", async (_, methods) => {
+    const changes = {
+      file: { type: "acme", api_key: "key-1234", refresh_token: "unused" },
+      login: undefined,
+    };
+    expect(await faultsOf({ ...trading, ...methods }, changes)).toEqual([]);
+  });
+
+  test("a scenario that takes each of its grants only once", async () => {
+    const unspent = new Set(["refresh-1", "device-1"]);
+    async function fetch(request) {
+      const form = new URLSearchParams(await request.text());
+      if (request.url === tokenUrl)
+        expect(unspent.delete(form.get("refresh_token") ?? form.get("device_code"))).toBe(true);
+      return scenario.fetch(request);
+    }
+    expect(await faultsOf(good, { fetch })).toEqual([]);
+    expect(unspent.size).toBe(0);
   });
 });
 
