@@ -59,6 +59,8 @@ enum {
   MAX_BODY_BYTES = 128 * 1024 * 1024,
   MAX_THREADS = 512,
   STOP_WAIT_MS = 2000,
+  RESTART_PAUSE_MS = 3000,
+  PAUSE_STEP_MS = 5,
   MESSAGE_BYTES = PATH_MAX + 256,
 };
 
@@ -354,6 +356,8 @@ static void start_host_call(child *from, const frame *request) {
   refuse_host_call(from, request->id, "The server cannot take another call now");
 }
 
+static void replace_child(void);
+
 /* Only this thread kills and reaps its child, so it never signals a process id that has been reused. */
 static void *run_watcher(void *argument) {
   child *watched = argument;
@@ -375,6 +379,7 @@ static void *run_watcher(void *argument) {
   watched->wait_status = status;
   for (waiter *each = watched->waiters; each; each = each->next) pthread_cond_signal(&each->changed);
   pthread_mutex_unlock(&lock);
+  replace_child();
   leave_thread(watched);
   return NULL;
 }
@@ -577,6 +582,30 @@ static outcome try_call(const char *method, buffer request, buffer *reply, char 
   return result;
 }
 
+/* The caller holds `lock`, which is released meanwhile. */
+static void pause_one_step(void) {
+  const struct timespec pause = {.tv_nsec = PAUSE_STEP_MS * 1000 * 1000};
+  pthread_mutex_unlock(&lock);
+  nanosleep(&pause, NULL);
+  pthread_mutex_lock(&lock);
+}
+
+/* The caller holds `lock`. */
+static bool lacks_child(void) { return is_open && last_registration.data && !current; }
+
+/* Starts a child unless a call does so first. The server makes none for an account that is waiting for a retry. */
+static void replace_child(void) {
+  pthread_mutex_lock(&lock);
+  for (int waited_ms = 0; lacks_child() && waited_ms < RESTART_PAUSE_MS; waited_ms += PAUSE_STEP_MS) pause_one_step();
+  bool is_needed = lacks_child();
+  pthread_mutex_unlock(&lock);
+  if (!is_needed) return;
+  buffer reply = {NULL, 0};
+  char message[MESSAGE_BYTES];
+  try_call("auth.identifier", (buffer){"{}", 2}, &reply, message);
+  free(reply.data);
+}
+
 static int call_plugin(const char *method, const uint8_t *data, size_t length, buffer *reply) {
   static const char pending[] = "{\"ok\":true,\"result\":{\"Status\":\"pending\"}}";
   if (!reply) return 1;
@@ -609,12 +638,7 @@ static void release_reply(void *data, size_t length) {
 
 /* Gives the threads a short time to finish. The caller holds `lock`. */
 static void wait_for_threads(void) {
-  const struct timespec pause = {.tv_nsec = 5 * 1000 * 1000};
-  for (int waited_ms = 0; thread_count > 0 && waited_ms < STOP_WAIT_MS; waited_ms += 5) {
-    pthread_mutex_unlock(&lock);
-    nanosleep(&pause, NULL);
-    pthread_mutex_lock(&lock);
-  }
+  for (int waited_ms = 0; thread_count > 0 && waited_ms < STOP_WAIT_MS; waited_ms += PAUSE_STEP_MS) pause_one_step();
 }
 
 static void stop_plugin(void) {

@@ -2,13 +2,15 @@ import { readFile, rm } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { PluginKitError } from "../core/error.js";
-import { readDocument } from "../credential/document.js";
+import { toIso } from "../core/time.js";
+import { type Change, readDocument } from "../credential/document.js";
 import { isFileName, safeFileName } from "../credential/file-names.js";
 import { isExpired, isRevoked } from "../credential/health.js";
 import { hasUnseenToken, type Snapshot } from "../credential/snapshot.js";
 import { closeEngine, type Engine } from "../host/engine.js";
 import { saveLogin } from "../host/enroll.js";
 import type { CredentialFile } from "../host/file.js";
+import { SCAN_MS } from "../host/scheduler.js";
 import { type CredentialStore, memoryStore } from "../host/store.js";
 import { fileStore } from "../node/file-store.js";
 import { withoutAuthorization } from "../wire/attributes.js";
@@ -16,8 +18,10 @@ import type { CallContext } from "../wire/call-context.js";
 import { goId, goRecord, goRecords } from "../wire/go-records.js";
 import type { SaveLogin } from "../wire/handler.js";
 import { asRecords, EXTRAS_KEY } from "../wire/records.js";
-import type { Message } from "../wire/rpc.js";
+import { type Call, invoke, type Message } from "../wire/rpc.js";
 
+/** An account serves again within a minute of its upstream's recovery, so no retry waits longer than this. */
+export const MAX_BACKOFF_MS = 45_000;
 /** The pauses between reads of a file that the server may be halfway through writing. */
 const REREAD_PAUSES_MS = [5, 20, 75];
 
@@ -41,6 +45,31 @@ interface ServerFile {
   readonly file: CredentialFile;
 }
 
+/**
+ * Changes a file, but not its credential. The server then reads it again, gives its settings, asks for its models,
+ * and ends the account's rest. It never rejects.
+ */
+export async function touch(file: CredentialFile): Promise<void> {
+  const touched_at = toIso(Date.now());
+  const change: Change = (latest) => latest && { ...latest, memory: { ...latest.memory, touched_at } };
+  await file.save(() => ({ change })).catch(() => {});
+}
+
+/**
+ * Runs the engine's schedule for the files whose refresh has failed, which the server would leave for up to half
+ * an hour. The others are the server's to refresh: it writes its own tokens back after every chat.
+ */
+function retryFailures({ catalog, loader, refresher }: Engine): void {
+  refresher.scheduler.start({
+    tick() {
+      const failing = [...catalog.files()].filter((file) => refresher.healthOf(file).failure);
+      refresher.startDue(failing);
+      return refresher.nextTime(failing);
+    },
+    scan: () => void loader.scan(SCAN_MS / 2),
+  });
+}
+
 /** An engine for each folder in which the server has shown a credential. */
 export class Folders {
   readonly #createEngine: (store: CredentialStore, folder: string | undefined) => Engine;
@@ -53,9 +82,11 @@ export class Folders {
 
   engineFor(given: string | undefined): Engine {
     const folder = given && resolve(given);
-    let engine = this.#engines.get(folder);
-    engine ??= this.#createEngine(folder ? serverStore(folder) : memoryStore(), folder);
+    const known = this.#engines.get(folder);
+    if (known) return known;
+    const engine = this.#createEngine(folder ? serverStore(folder) : memoryStore(), folder);
     this.#engines.set(folder, engine);
+    retryFailures(engine);
     return engine;
   }
 
@@ -166,10 +197,27 @@ export function loginSaver(folders: Folders): SaveLogin {
     const engine = folders.engineFor(host.authDir);
     await engine.loader.scan();
     const files = await saveLogin(engine, context.provider, records, undefined);
+    // A login may give only what is traded for an access token. If that fails, it is retried as any refresh is.
+    for (const entry of files.flatMap((file) => engine.catalog.entriesIn(file))) {
+      if (isExpired(entry.snapshot, context.now())) await engine.refresher.refreshIfDue(entry, undefined);
+    }
     return files.flatMap(({ name, lastSnapshot: snapshot }) =>
       snapshot ? goRecords({ name, snapshot, isLogin: true }, context) : [],
     );
   };
+}
+
+/** Brings back the accounts that a dead process may have left resting, and has the server give its settings. */
+export async function resumeAfterRestart(folders: Folders, provider: string, callHost: Call): Promise<void> {
+  const { files = [] } = await invoke(callHost, "host.auth.list", {});
+  const ours = files.filter((listed) => listed.provider === provider);
+  const resting = ours.filter(({ status }) => status === "error");
+  for (const { path } of resting.length > 0 ? resting : ours.slice(0, 1)) {
+    const opened = folders.open(path);
+    if (!opened) continue;
+    await opened.engine.loader.scanAfter(SCAN_MS);
+    await touch(opened.file);
+  }
 }
 
 /** Where the server writes the parameters of a login's redirect. */

@@ -1,36 +1,82 @@
-import { timeLeft } from "../core/deadline.js";
+import { asError } from "../core/network.js";
+import { afterFailure, type Health, retryTime } from "../credential/health.js";
+import { NEVER } from "../credential/schedule.js";
+import type { CredentialFile } from "../host/file.js";
+import { Scheduler } from "../host/scheduler.js";
 import type { Message } from "../wire/rpc.js";
+import { MAX_BACKOFF_MS, touch } from "./credentials.js";
 
 type Reply = Message<"ModelResponse">;
 
-/** How long a failure is given again, before the plugin is asked once more. */
-const FAILURE_MS = 60_000;
-
-interface Entry {
-  readonly version: unknown;
-  readonly reply: Promise<Reply>;
-  failedAt?: number;
+/** The server's question about models. */
+interface Question {
+  readonly key: string;
+  /** The plugin is asked again when this changes. */
+  readonly version?: unknown;
+  /** The file of the credential that it is about. */
+  readonly file?: CredentialFile | undefined;
+  discover(): Promise<Reply>;
 }
 
-/** The server asks for every credential's models whenever one is saved. This asks the plugin only for what changed. */
+interface Discovery {
+  readonly question: Question;
+  readonly reply: Promise<Reply>;
+  /** The files whose credentials have been given its reply. */
+  readonly files: Set<CredentialFile>;
+  /** It has a failure once the reply has rejected. */
+  health: Health;
+}
+
+/**
+ * The server asks for every credential's models whenever one is saved, and never otherwise. This asks the plugin
+ * only for what changed, and retries a failure with the backoff of a refresh.
+ */
 export class ModelCache {
-  readonly #entries = new Map<string, Entry>();
+  readonly #discoveries = new Map<string, Discovery>();
+  readonly #scheduler = new Scheduler(Date.now);
 
-  /** The models under `key`. `discover` is called only if they were last found for another `version`. */
-  get(key: string, version: unknown, discover: () => Promise<Reply>): Promise<Reply> {
-    const last = this.#entries.get(key);
-    const isRetryDue = last?.failedAt !== undefined && timeLeft(last.failedAt, FAILURE_MS, Date.now()) === 0;
-    if (last && last.version === version && !isRetryDue) return last.reply;
+  constructor() {
+    this.#scheduler.start({ tick: () => this.#retryDue(), scan() {} });
+  }
 
-    const entry: Entry = { version, reply: discover() };
-    entry.reply.catch(() => {
-      entry.failedAt = Date.now();
-    });
-    this.#entries.set(key, entry);
-    return entry.reply;
+  get(question: Question): Promise<Reply> {
+    const last = this.#discoveries.get(question.key);
+    const discovery = last && last.question.version === question.version ? last : this.#start(question);
+    if (question.file) discovery.files.add(question.file);
+    return discovery.reply;
   }
 
   clear(): void {
-    this.#entries.clear();
+    this.#discoveries.clear();
+  }
+
+  #start(question: Question, failed?: Discovery): Discovery {
+    const files = new Set(failed?.files);
+    const discovery: Discovery = { question, reply: question.discover(), files, health: {} };
+    this.#discoveries.set(question.key, discovery);
+    discovery.reply.then(
+      () => failed && Promise.all([...files].map(touch)),
+      (error) => {
+        discovery.health = afterFailure(failed?.health ?? {}, asError(error), Date.now(), MAX_BACKOFF_MS);
+        this.#scheduler.wakeBy(discovery.health.failure?.retryAt ?? NEVER);
+      },
+    );
+    return discovery;
+  }
+
+  /** Starts the retries that are due, and returns when the next one is. */
+  #retryDue(): number {
+    const now = Date.now();
+    let next = NEVER;
+    for (const discovery of this.#discoveries.values()) {
+      const { question, files, health } = discovery;
+      if (!health.failure) continue;
+      const dueAt = retryTime(health.failure, now);
+      const isWanted = [...files].some(({ snapshot }) => snapshot && !snapshot.disabled);
+      if (dueAt > now) next = Math.min(next, dueAt);
+      else if (isWanted) this.#start(question, discovery);
+      else this.#discoveries.delete(question.key);
+    }
+    return next;
   }
 }

@@ -6,7 +6,7 @@ import { PluginKitError } from "../core/error.js";
 import { inTurn, limiter } from "../core/limiter.js";
 import { knownOptions } from "../core/options.js";
 import type { AuthHostOptions } from "../host/types.js";
-import type { ProviderPlugin } from "../plugin/define.js";
+import { type ProviderPlugin, providerId } from "../plugin/define.js";
 import { TIMEOUT_MS } from "../wire/client.js";
 import { type Call, decodeMessage, failure, invoke, serve } from "../wire/rpc.js";
 import { answerCalls, makeCalls } from "./frames.js";
@@ -15,8 +15,8 @@ import { bridgeService } from "./service.js";
 /** What {@link servePlugin} takes. */
 export interface ServeOptions {
   /**
-   * Sends the plugin's requests from this process, in place of CLIProxyAPI's own HTTP client. It must use
-   * `via.proxyUrl` when there is one, and obey the request's `redirect` and `signal`.
+   * Sends the plugin's requests, and is needed for a credential that has its own proxy. It must
+   * use `via.proxyUrl` when there is one, and obey the request's `redirect` and `signal`.
    */
   readonly transport?: AuthHostOptions["transport"];
 }
@@ -28,6 +28,31 @@ const LAST_WAIT_MS = 5000;
 /** The server makes these calls most often. They need no network, and making a signal costs more than they do. */
 const LOCAL_METHODS = ["auth.identifier", "auth.parse"];
 const PENDING = '{"ok":true,"result":{"Status":"pending"}}';
+
+/** The providers for which the server has a login or an executor of its own, which would take the credentials. */
+const SERVER_PROVIDERS = [
+  "aistudio",
+  "anthropic",
+  "antigravity",
+  "claude",
+  "codex",
+  "gemini",
+  "gemini-interactions",
+  "kimi",
+  "openai-compatibility",
+  "vertex",
+  "xai",
+];
+
+/** @throws `invalid-argument` */
+function checkIdentifier({ auth }: ProviderPlugin): void {
+  const provider = auth && providerId(auth.identifier);
+  if (!provider || !SERVER_PROVIDERS.includes(provider)) return;
+  throw new PluginKitError(
+    "invalid-argument",
+    `CLIProxyAPI has a provider of its own called "${provider}", which would take this plugin's credentials; choose another identifier, such as "my-${provider}"`,
+  );
+}
 
 /** @throws `unsupported` in a process that bridge.c did not start. */
 function bridgeSocket(fd: number): Socket {
@@ -53,7 +78,8 @@ function missingForChats({ auth, models }: ProviderPlugin): string | undefined {
  * Runs a plugin inside CLIProxyAPI. Call it once, in a script such as `acme.mjs` that lies beside `acme.so`,
  * compiled from `provider-plugin-kit/bridge.c`. It takes over the process, and exits when the server stops.
  *
- * @throws `invalid-argument`, as `definePlugin` does, or `unsupported` if the bridge did not start the script.
+ * @throws `invalid-argument`, as `definePlugin` does and for the name of one of the server's own providers, or
+ * `unsupported` if the bridge did not start the script.
  * @example
  * ```ts
  * import { servePlugin } from "provider-plugin-kit/bridge";
@@ -77,7 +103,8 @@ export function servePlugin(plugin: ProviderPlugin, options: ServeOptions = {}):
     method === "host.log"
       ? inTurn(nextLogTurn(), () => callServer(method, payload))
       : callServer(method, payload);
-  const { service, finish } = bridgeService(plugin, callHost, transport ?? undefined);
+  const { service, resume, finish } = bridgeService(plugin, callHost, transport ?? undefined);
+  checkIdentifier(plugin);
   const handle = serve(service);
   /** While a child that replaces a dead one is taking its configuration. */
   let restoring: Promise<string> | undefined;
@@ -105,6 +132,7 @@ export function servePlugin(plugin: ProviderPlugin, options: ServeOptions = {}):
       process.exit(1);
     }
     restoring = undefined;
+    void resume();
     return reply;
   }
 

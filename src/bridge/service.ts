@@ -1,48 +1,43 @@
 import { withDeadline } from "../core/deadline.js";
-import { proxyToUse } from "../credential/host-keys.js";
 import { createEngine, type Engine } from "../host/engine.js";
+import type { CredentialFile } from "../host/file.js";
 import { readSettings } from "../host/settings.js";
 import type { CredentialStore } from "../host/store.js";
-import type { AuthHostOptions } from "../host/types.js";
 import type { AuthProvider } from "../plugin/auth-types.js";
 import { type ProviderPlugin, providerId } from "../plugin/define.js";
 import { type CallContext, type HostInfo, logged } from "../wire/call-context.js";
-import { TOKEN_TIMEOUT_MS } from "../wire/client.js";
-import { type HandlerOptions, pluginSide } from "../wire/handler.js";
+import { TIMEOUT_MS, TOKEN_TIMEOUT_MS } from "../wire/client.js";
+import { pluginSide } from "../wire/handler.js";
 import { sendThroughHost } from "../wire/host-calls.js";
 import { documentIn } from "../wire/records.js";
 import type { Call, Message, Service } from "../wire/rpc.js";
-import { Folders, loginSaver, parseFile, pollWithCallback, refreshFile } from "./credentials.js";
+import {
+  Folders,
+  loginSaver,
+  MAX_BACKOFF_MS,
+  parseFile,
+  pollWithCallback,
+  refreshFile,
+  resumeAfterRestart,
+} from "./credentials.js";
 import { ModelCache } from "./model-cache.js";
-
-type Transport = AuthHostOptions["transport"];
+import { send, type Transport } from "./network.js";
 
 /** As many refreshes as the server runs at once. */
 const CONCURRENCY = 16;
 
-function senderOf(transport: Transport): HandlerOptions["send"] {
-  if (!transport) return undefined;
-  return async (request, { host }) => {
-    const proxyUrl = proxyToUse(host?.proxyUrl);
-    return transport(request, proxyUrl ? { proxyUrl } : {});
-  };
+interface BridgeService {
+  readonly service: Service;
+  /** Takes over from a process that has died. It never rejects. */
+  resume(): Promise<void>;
+  /** Lets the running refreshes end, and leaves every file with its live tokens. */
+  finish(): Promise<void>;
 }
 
-/** The same request, with a credential's own proxy in place of the server's. Only a transport can use it. */
-const withProxy = <T extends HostInfo>(request: T, proxyUrl: string | undefined): T =>
-  proxyUrl ? { ...request, host: { ...request.host, proxyUrl } } : request;
-
-/**
- * The wire's methods for a plugin that runs beside CLIProxyAPI, and so can read and write its folder. `finish`
- * lets the running refreshes end, and leaves every file with its live tokens.
- */
-export function bridgeService(
-  plugin: ProviderPlugin,
-  callHost: Call,
-  transport: Transport,
-): { service: Service; finish(): Promise<void> } {
+/** The wire's methods for a plugin that runs beside CLIProxyAPI, and so can read and write its folder. */
+export function bridgeService(plugin: ProviderPlugin, callHost: Call, transport: Transport): BridgeService {
   const folders = new Folders(engineOn);
-  const side = pluginSide(plugin, { callHost, send: senderOf(transport), saveLogin: loginSaver(folders) });
+  const side = pluginSide(plugin, { callHost, send: sendForPlugin, saveLogin: loginSaver(folders) });
   const wire = side.service as Required<Service>;
   const models = new ModelCache();
   let configYaml: unknown;
@@ -54,13 +49,18 @@ export function bridgeService(
     return side.contextFor(request, undefined);
   }
 
+  function sendForPlugin(request: Request, info: HostInfo): Promise<Response> {
+    const sendThroughServer = (sent: Request) => sendThroughHost(callHost, info.callbackId, sent);
+    return send(request, { host: info.host, ownProxy: info.ownProxy, transport, sendThroughServer });
+  }
+
   function engineOn(store: CredentialStore, authDir: string | undefined): Engine {
     const settings = readSettings({
       plugins: [plugin],
       store,
       concurrency: CONCURRENCY,
       config: { authDir },
-      transport: transport ?? ((request) => sendThroughHost(callHost, undefined, request)),
+      transport: (request, { proxyUrl }) => sendForPlugin(request, { host, ownProxy: proxyUrl }),
       onEvent({ type, id, message }) {
         if (type === "unsaved")
           contextFor({ host }).logError(id, `has a new token that is only in memory: ${message}`);
@@ -69,8 +69,9 @@ export function bridgeService(
     return createEngine({
       ...settings,
       longTimeoutMs: TOKEN_TIMEOUT_MS,
+      maxBackoffMs: MAX_BACKOFF_MS,
       // These calls carry no callback id. When a client disconnects, the server aborts every request that has one.
-      callerFor: (ownProxy, signal) => side.callerFor(withProxy({ host }, ownProxy), signal),
+      callerFor: (ownProxy, signal) => side.callerFor({ host, ownProxy }, signal),
     });
   }
 
@@ -96,35 +97,62 @@ export function bridgeService(
 
   const authMethods = (auth: AuthProvider<object>): Service => ({
     "auth.parse": parse,
-    "auth.login.poll": (request) =>
-      pollWithCallback(request, providerId(auth.identifier), (complete) =>
+    "auth.login.poll"(request) {
+      host = request.host;
+      return pollWithCallback(request, providerId(auth.identifier), (complete) =>
         withDeadline("The poll", TOKEN_TIMEOUT_MS, (signal) => wire["auth.login.poll"](complete, signal())),
-      ),
+      );
+    },
     ...(auth.refresh && { "auth.refresh": refresh }),
   });
 
-  const staticModels = (request: HostInfo, signal: AbortSignal | undefined) =>
-    models.get("static", undefined, async () => wire["model.static"](request, signal));
+  /** A discovery may be retried long after the server's call, so it has a deadline of its own. */
+  const timed =
+    <T>(discover: (signal: AbortSignal) => T | Promise<T>) =>
+    () =>
+      withDeadline("Model discovery", TIMEOUT_MS, (signal) => discover(signal()));
 
-  const modelMethods: Service = {
-    "model.static": staticModels,
-    "model.for_auth"(request, signal) {
-      if (!plugin.models?.modelsForAuth) return staticModels(request, signal);
-      return models.get(`credential ${request.id}`, request.storage, async () => {
-        const { proxyUrl } = documentIn(request.storage, "StorageJSON").fields;
-        return wire["model.for_auth"](withProxy(request, proxyUrl), signal);
-      });
-    },
-  };
+  function staticModels(request: HostInfo, file?: CredentialFile) {
+    host = request.host;
+    return models.get({
+      key: "static",
+      file,
+      discover: timed((signal) => wire["model.static"](request, signal)),
+    });
+  }
+
+  function modelsForAuth(request: Message<"AuthModelRequest">) {
+    const file = folders.open(request.attributes?.path)?.file;
+    if (!plugin.models?.modelsForAuth) return staticModels(request, file);
+    host = request.host;
+    const discover = timed((signal) => {
+      const { proxyUrl } = file?.snapshot ?? documentIn(request.storage, "StorageJSON").fields;
+      const proxied = { ...request, host, ownProxy: proxyUrl };
+      return wire["model.for_auth"](proxied, signal);
+    });
+    return models.get({ key: `credential ${request.id}`, version: request.storage, file, discover });
+  }
+
+  async function resume(): Promise<void> {
+    if (plugin.auth)
+      await resumeAfterRestart(folders, providerId(plugin.auth.identifier), callHost).catch(() => {});
+  }
+
+  function finish(): Promise<void> {
+    models.clear();
+    return folders.close();
+  }
 
   const service: Service = {
     ...side.service,
     "plugin.register": register,
     "plugin.reconfigure": register,
-    "plugin.shutdown": (request, signal) =>
-      folders.close().then(() => wire["plugin.shutdown"](request, signal)),
+    "plugin.shutdown": (request, signal) => finish().then(() => wire["plugin.shutdown"](request, signal)),
     ...(plugin.auth && authMethods(plugin.auth)),
-    ...(plugin.models && modelMethods),
+    ...(plugin.models && {
+      "model.static": (request) => staticModels(request),
+      "model.for_auth": modelsForAuth,
+    }),
   };
-  return { service, finish: () => folders.close() };
+  return { service, resume, finish };
 }

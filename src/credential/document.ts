@@ -57,6 +57,8 @@ export type Memory = {
   readonly lineage?: Omit<Lineage, "alias"> | undefined;
   /** The storage's keys, besides well-known tokens and times, that refreshes and later logins have written. */
   readonly renewed?: readonly string[] | undefined;
+  /** When the bridge last changed the file only to make CLIProxyAPI read it again. */
+  readonly touched_at?: string | undefined;
   /** From earlier releases: more of `renewed`, and the digests of grants that were spent or were only replaced. */
   readonly added?: readonly string[] | undefined;
   readonly spent?: readonly string[] | undefined;

@@ -23,6 +23,8 @@ export interface Health {
   readonly quickRejections?: number | undefined;
 }
 
+const FIRST_BACKOFF_MS = 5000;
+const MAX_BACKOFF_MS = 300_000;
 const MAX_RETRY_AFTER_MS = 3_600_000;
 /** A token that is rejected this soon never worked, so its successor is unlikely to. */
 const QUICK_REJECTION_MS = 10_000;
@@ -45,15 +47,26 @@ export function mayHaveExpired(
 export const retryTime = ({ at, retryAt }: Failure, now: number): number =>
   now < at && retryAt !== NEVER ? now : retryAt;
 
-function failureOf(error: PluginKitError, count: number, isRetried: boolean, now: number): Failure {
+function failureOf(
+  error: PluginKitError,
+  count: number,
+  isRetried: boolean,
+  now: number,
+  maxBackoffMs = MAX_BACKOFF_MS,
+): Failure {
   const asked = Math.min(error.retryAfterMs ?? 0, MAX_RETRY_AFTER_MS);
-  const wait = Math.max(backoff(count, 5000, 300_000, Math.random()), asked);
+  const wait = Math.max(backoff(count, FIRST_BACKOFF_MS, maxBackoffMs, Math.random()), asked);
   return { error, count, isRetried, at: now, retryAt: error.code === "revoked" ? NEVER : now + wait };
 }
 
-export function afterFailure(health: Health, error: PluginKitError, now: number): Health {
+export function afterFailure(
+  health: Health,
+  error: PluginKitError,
+  now: number,
+  maxBackoffMs?: number,
+): Health {
   const count = (health.failure?.count ?? 0) + 1;
-  return { ...health, failure: failureOf(error, count, error.code !== "unsupported", now) };
+  return { ...health, failure: failureOf(error, count, error.code !== "unsupported", now, maxBackoffMs) };
 }
 
 /** The failure that is in force now. */
@@ -72,7 +85,7 @@ export function afterRejection(health: Health, snapshot: Snapshot, now: number):
 
   const cause = snapshot.canRefresh ? "each new token" : "the credential, and it cannot be refreshed here";
   const count = snapshot.canRefresh ? quickRejections - FREE_REJECTIONS + 1 : quickRejections + 1;
-  const retryAfterMs = Math.ceil(backoff(count, 5000, 300_000, 0));
+  const retryAfterMs = Math.ceil(backoff(count, FIRST_BACKOFF_MS, MAX_BACKOFF_MS, 0));
   const error = new PluginKitError("transient", `The upstream rejects ${cause}`, { retryAfterMs });
   return { isRejected: true, quickRejections, failure: failureOf(error, count, snapshot.canRefresh, now) };
 }

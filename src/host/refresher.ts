@@ -142,9 +142,9 @@ export class Refresher {
   }
 
   /** Starts every refresh that is due, soonest first. It touches no store before it returns. */
-  startDue(): void {
+  startDue(files = this.#parts.catalog.files()): void {
     const now = this.#now();
-    const due = [...this.#parts.catalog.files()].filter((file) => this.#startsAt(file, now) <= now);
+    const due = [...files].filter((file) => this.#startsAt(file, now) <= now);
     for (const file of due.sort((a, b) => this.dueAt(a, now) - this.dueAt(b, now))) {
       const [entry] = this.#parts.catalog.entriesIn(file);
       if (entry) this.#start(entry, false);
@@ -152,10 +152,10 @@ export class Refresher {
   }
 
   /** When {@link startDue} will next have something to start. */
-  nextTime(): number {
+  nextTime(files = this.#parts.catalog.files()): number {
     const now = this.#now();
     let next = NEVER;
-    for (const file of this.#parts.catalog.files()) next = Math.min(next, this.#startsAt(file, now));
+    for (const file of files) next = Math.min(next, this.#startsAt(file, now));
     return next;
   }
 
@@ -304,7 +304,8 @@ export class Refresher {
     const now = this.#now();
     // A credential that cannot be refreshed, and does not need it, is not failing.
     const isHarmless = error.code === "unsupported" && !health.isRejected && this.dueAt(file, now) > now;
-    if (!isHarmless && !isRevoked(health)) this.#setHealth(file, afterFailure(health, error, now));
+    if (isHarmless || isRevoked(health)) return;
+    this.#setHealth(file, afterFailure(health, error, now, this.#parts.settings.maxBackoffMs));
   }
 
   #forgetFailure(file: CredentialFile): void {

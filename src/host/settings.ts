@@ -13,6 +13,8 @@ export interface Settings extends AuthHostOptions {
   readonly longTimeoutMs: number;
   /** How long a request waits for something that it can do without, such as a slow store. */
   readonly shortWaitMs: number;
+  /** The longest wait after a failed refresh, unless the upstream asks for more. */
+  readonly maxBackoffMs?: number;
   /** Calls a plugin with another host's network and log, in place of `transport` and `log`. */
   readonly callerFor?: (ownProxy: string | undefined, signal: () => AbortSignal) => Caller;
 }

@@ -22,6 +22,9 @@ const isRequestAttribute = (name: string): boolean =>
 export const withoutAuthorization = (attributes: Attributes = {}): Attributes =>
   Object.fromEntries(Object.entries(attributes).filter(([name]) => !isRequestAttribute(name)));
 
+/** The attributes with which Go's host sends no request itself. */
+export const withoutAddress = ({ base_url: _, ...others }: Attributes): Attributes => others;
+
 /** The header value that must hold the credential: that of `Authorization`, or else of the only header. */
 export function credentialSent(attributes: Attributes): string | undefined {
   const headers = Object.entries(attributes).filter(([name]) => name.startsWith(HEADER));

@@ -7,7 +7,10 @@ import { secretsOf } from "../redaction/sources.js";
 import type { Message } from "./rpc.js";
 
 /** What every request says of its host. */
-export type HostInfo = Message<"StaticModelRequest">;
+export type HostInfo = Message<"StaticModelRequest"> & {
+  /** The credential's own proxy setting, which the bridge adds. */
+  readonly ownProxy?: string | undefined;
+};
 
 /** One request that is being answered: by which plugin, for which kind of host, and when. */
 export interface CallContext {

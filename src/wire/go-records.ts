@@ -6,6 +6,7 @@ import { readTime, spelledLike, toDate } from "../core/time.js";
 import { type Document, RESERVED_KEY, reservedValue, stampOf } from "../credential/document.js";
 import { defaultId, groupByGrant, loginFileName, numberedName } from "../credential/file-names.js";
 import type { ParsedAuth } from "../credential/grant.js";
+import { isExpired } from "../credential/health.js";
 import { isHostKey, withHostKeys } from "../credential/host-keys.js";
 import { kindOf } from "../credential/keys.js";
 import { withLogin } from "../credential/login.js";
@@ -14,7 +15,7 @@ import { type CredentialRecord, type Snapshot, snapshotOf } from "../credential/
 import { REFRESH_TOKEN_STAND_IN, standInFor } from "../credential/stand-ins.js";
 import { refreshTokenOf, stringsIn, tokensIn } from "../credential/tokens.js";
 import type { Update } from "../credential/update.js";
-import { credentialSent, withAuthorization } from "./attributes.js";
+import { credentialSent, withAuthorization, withoutAddress } from "./attributes.js";
 import type { CallContext } from "./call-context.js";
 import type { Message } from "./rpc.js";
 
@@ -175,6 +176,10 @@ export function goRecord(file: DescribedFile, index: number, context: CallContex
   if (canRefresh) publishTokens(draft, attributes);
   metadata[RESERVED_KEY] = reservedFor(document, draft);
 
+  // With no address, Go sends nothing. It takes that for a 401, and asks for a refresh.
+  const isWithheld = canRefresh && context.auth?.authorize && isExpired(snapshot, context.now());
+  const usable = isWithheld ? withoutAddress(attributes) : attributes;
+
   const { priority } = metadata;
   const hasPriority = typeof priority === "number" || typeof priority === "string";
   return {
@@ -187,7 +192,7 @@ export function goRecord(file: DescribedFile, index: number, context: CallContex
     disabled: snapshot.disabled,
     storage: stringifyExact(storage, file.text),
     metadata,
-    attributes: hasPriority ? { priority: String(priority), ...attributes } : attributes,
+    attributes: hasPriority ? { priority: String(priority), ...usable } : usable,
     nextRefreshAfter: toDate(times.nextRefreshAfter),
   };
 }

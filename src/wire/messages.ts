@@ -192,6 +192,12 @@ export const MESSAGES = {
     headers: ["Headers", headers],
     body: ["Body", bytes],
   }),
+  HostAuthListResponse: struct({
+    files: [
+      "files",
+      listOf(struct({ provider: ["provider", string], path: ["path", string], status: ["status", string] })),
+    ],
+  }),
   HostLogRequest: struct({
     callbackId,
     level: ["level", string],
@@ -213,5 +219,6 @@ export const METHODS = {
   "model.static": ["StaticModelRequest", "ModelResponse"],
   "model.for_auth": ["AuthModelRequest", "ModelResponse"],
   "host.http.do": ["HostHTTPRequest", "HTTPResponse"],
+  "host.auth.list": ["Empty", "HostAuthListResponse"],
   "host.log": ["HostLogRequest", "Empty"],
 } as const;

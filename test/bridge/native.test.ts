@@ -163,6 +163,16 @@ function suite(name, flags) {
     await finish();
   });
 
+  test("a killed child is replaced even if the server makes no call", async () => {
+    const { host, call, parse, finish } = await load();
+    await call("plugin.register", { config_yaml: base64("region: eu") });
+    const { pid } = await parse();
+    process.kill(pid, "SIGKILL");
+    await waitUntil(() => childrenOf(host.pid).some((child) => child !== pid));
+    expect((await parse()).config).toBe("region: eu");
+    await finish();
+  });
+
   test("no call runs in a child that could not be configured again, and a new configuration mends it", async () => {
     const { host, call, parse, folder, finish } = await load();
     const refusal = join(folder, "refuse");

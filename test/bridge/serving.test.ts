@@ -1,13 +1,15 @@
 import { spawnSync } from "node:child_process";
 import { existsSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { createAuthHost } from "provider-plugin-kit/host";
 import { fileStore } from "provider-plugin-kit/node";
 import { oauthProvider } from "provider-plugin-kit/providers";
 import { describe, expect, test } from "vitest";
+import { temporaryFolder } from "../support/folders.js";
 import { base64, goFile } from "../support/plugins.js";
 import { nested, SHAPES } from "../support/provider-kinds.mjs";
 import { start } from "./stand-in-server.js";
-import { here } from "./support.mjs";
+import { here, writeScript } from "./support.mjs";
 import { holdRefresh, waitUntil } from "./waiting.js";
 
 // What the bridge adds for the server. What it shares with the host is in conformance.test.ts.
@@ -21,11 +23,10 @@ describe.each(SHAPES)(
       return { ...server, stale, discarded: await server.refresh(stale) };
     }
 
-    test("is saved, carries no callback id, and is given again", async () => {
-      const { api, stale, discarded, read, refresh, requests } = await afterDiscardedReply();
+    test("is saved, and is given again", async () => {
+      const { api, stale, discarded, read, refresh } = await afterDiscardedReply();
       expect(api.isLive(grant(read()))).toBe(true);
       expect(discarded.Attributes.api_key).not.toBe(stale.Attributes.api_key);
-      expect(requests[0]).not.toHaveProperty("host_callback_id");
       expect(await refresh(stale)).toEqual(discarded);
       expect(api.seen.refreshes).toBe(1);
       await refresh(discarded);
@@ -326,6 +327,14 @@ test("a save runs neither configure nor the discovery of another credential's mo
   expect(output()).toBe("configured acme\n");
   await reload("region: eu");
   expect(api.seen.discoveries).toBe(5);
+});
+
+test("the name of one of the server's own providers is refused at the start", () => {
+  const script = join(temporaryFolder(), "claude.mjs");
+  writeScript(script, "served-plugin.mjs", { origin: "http://127.0.0.1:1", identifier: "Claude" });
+  const { status, stderr } = spawnSync(process.execPath, [script], { encoding: "utf8" });
+  expect(status).toBe(1);
+  expect(stderr).toContain('has a provider of its own called "claude"');
 });
 
 test("a script that is run by hand says how it is meant to be run", () => {

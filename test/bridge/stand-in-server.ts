@@ -11,10 +11,13 @@ import { waitUntil } from "./waiting.js";
 
 /** Starts a plugin's process as the bridge does, and treats it and its folder as CLIProxyAPI does. */
 export async function start(settings = {}, given = {}) {
-  const { api = await upstream(), folder = temporaryFolder() } = given;
+  const { api = await upstream(), folder = temporaryFolder(), Host = {}, env = {} } = given;
   const script = join(temporaryFolder(), "acme.mjs");
   writeScript(script, "served-plugin.mjs", { origin: api.origin, ...settings });
-  const child = spawn(process.execPath, [script], { stdio: ["ignore", "pipe", "inherit", "pipe", "pipe"] });
+  const child = spawn(process.execPath, [script], {
+    env,
+    stdio: ["ignore", "pipe", "inherit", "pipe", "pipe"],
+  });
   onTestFinished(() => void child.kill("SIGKILL"));
   const exited = once(child, "close");
   let output = "";
@@ -24,7 +27,9 @@ export async function start(settings = {}, given = {}) {
   const call = speakFrames(child.stdio[3]);
   speakFrames(child.stdio[4], async (method, request) => {
     if (method === "host.log") return void logs.push(request);
+    if (method === "host.auth.list") return { files: given.listed };
     requests.push(request);
+    if (given.onHttp) return given.onHttp(request);
     const body = request.body && Buffer.from(request.body, "base64");
     const response = await fetch(request.url, { method: request.method, body });
     return { StatusCode: response.status, Body: base64(await response.text()) };
@@ -39,16 +44,19 @@ export async function start(settings = {}, given = {}) {
       Path: path(name),
       FileName: name,
       RawJSON: base64(read(name)),
+      Host,
     });
     if (error) throw new Error(error.message);
     return result.Auth;
   }
-  const ask = (method, record) => call(method, goRequest(record, path(record.FileName)));
+  const ask = (method, record) => call(method, { ...goRequest(record, path(record.FileName)), Host });
   const poll = async ({ State, Metadata }) =>
-    (await call("auth.login.poll", { State, Metadata, Host: { AuthDir: folder } })).result;
+    (await call("auth.login.poll", { State, Metadata, Host: { ...Host, AuthDir: folder } })).result;
   return {
     ...{ api, folder, child, exited, logs, requests, call, path, read, write, parse, ask, poll },
     output: () => output,
+    /** For a plugin with the `skips` switch. */
+    skip50Seconds: () => child.kill("SIGUSR2"),
     add(json, name) {
       write(json, name);
       return parse(name);

@@ -10,9 +10,9 @@ export async function upstream({ lifetime = 3600, rotates = true } = {}) {
   const refreshTokens = new Map();
   /** Device codes and authorization codes. */
   const codes = new Map();
-  const seen = { refreshes: 0, trades: 0, reused: 0, rejected: 0, discoveries: 0, chats: [] };
-  /** A test sets these to hold a refresh's reply, or to fail the next login. */
-  const hooks = { afterRefresh: () => {}, failsNextLogin: false };
+  const seen = { refreshes: 0, trades: 0, reused: 0, rejected: 0, discoveries: 0, chats: [], unserved: [] };
+  /** A test sets these to hold a refresh's reply, to fail the next login, or to answer some paths itself. */
+  const hooks = { afterRefresh: () => {}, failsNextLogin: false, instead: {} };
 
   function issue(grant, scope = undefined) {
     const tokens = { access_token: newToken("at"), refresh_token: newToken("rt"), expires_in: lifetime };
@@ -88,7 +88,13 @@ export async function upstream({ lifetime = 3600, rotates = true } = {}) {
   }
 
   const origin = await serve(async (request, response) => {
-    const reply = await answer(request, await text(request));
+    const body = await text(request);
+    const instead = hooks.instead[request.url];
+    if (instead) {
+      seen.unserved.push(request.url);
+      return instead(response, request);
+    }
+    const reply = await answer(request, body);
     response.writeHead(reply.status ?? (reply.error ? 400 : 200), { "content-type": "application/json" });
     response.end(JSON.stringify(reply));
   });
@@ -119,6 +125,13 @@ export async function upstream({ lifetime = 3600, rotates = true } = {}) {
       account: accessTokens.get(token)?.grant.account,
       scope: accessTokens.get(token)?.scope,
     }),
+    /** Answers 503 on these paths, until the function that is returned is called. */
+    outage(...paths) {
+      for (const path of paths) hooks.instead[path] = (response) => response.writeHead(503).end();
+      return () => {
+        for (const path of paths) delete hooks.instead[path];
+      };
+    },
     isLive(token) {
       const known = refreshTokens.get(token);
       return known !== undefined && !known.isSpent && !known.grant.isRevoked;

@@ -50,6 +50,13 @@ export function providerOf({ origin, kind = "device", identifier = "acme", anony
     // It trades a key for each token, as a client secret or a signed assertion is traded.
     trade: () =>
       oauthProvider({ ...oauth, tokenRequest: ({ api_key, secret }) => ({ key: api_key ?? secret }) }),
+    // Its login gives a token that requests cannot use until a refresh has traded it.
+    traded: () =>
+      deviceCodeProvider({
+        ...oauth,
+        deviceAuthorizationUrl: `${origin}/device`,
+        afterTokens: ({ step }) => (step === "login" ? { access_token: "" } : {}),
+      }),
     // Each file asks for its own scope.
     scoped: () => oauthProvider({ ...oauth, params: ({ storage }) => ({ scope: storage.scope }) }),
     // Each of a file's `accounts` is a record.
