@@ -2,8 +2,11 @@ import { type Cursor, callable, checked, nonBlank, object, optional, report } fr
 import { PluginKitError } from "../core/error.js";
 import type { JsonObject, Storable } from "../core/json.js";
 import type { AuthProvider, Awaitable } from "./auth-types.js";
+import type { DefineAuthProvider } from "./define-types.js";
 import type { HostContext } from "./host-context.js";
 import type { ModelProvider } from "./models.js";
+
+export type { AuthProviderWith } from "./define-types.js";
 
 /** Who made a plugin. CLIProxyAPI refuses a plugin if any of the four is blank. */
 export interface PluginMetadata {
@@ -44,18 +47,6 @@ function checkAuthShape(value: unknown, at: Cursor): void {
   callable(auth.pollLogin, at, "pollLogin");
 }
 
-/** An auth provider that is known to have the methods `K`. */
-export type AuthProviderWith<S extends object, K extends keyof AuthProvider> = AuthProvider<S> &
-  Required<Pick<AuthProvider<S>, K>>;
-
-type Login = "startLogin" | "pollLogin";
-
-/** An object literal that has `startLogin` does not fit this, and so must have `pollLogin` too. */
-type WithoutPollLogin<S extends object, K extends keyof AuthProvider> = Omit<AuthProvider<S>, "startLogin"> &
-  Required<Pick<AuthProvider<S>, K>>;
-
-// TypeScript infers nothing once `S` is named, so each set of methods has a signature of its own.
-
 /**
  * Checks an auth provider, and returns it with its storage type and the methods that it was given. Name
  * the type, as in `defineAuthProvider<Tokens>({ … })`, or let `parse` imply it. It must be JSON.
@@ -75,34 +66,10 @@ type WithoutPollLogin<S extends object, K extends keyof AuthProvider> = Omit<Aut
  * });
  * ```
  */
-export function defineAuthProvider<S extends Storable<S> = JsonObject>(
-  provider: AuthProviderWith<S, Login | "refresh" | "authorize">,
-): AuthProviderWith<S, Login | "refresh" | "authorize">;
-export function defineAuthProvider<S extends Storable<S> = JsonObject>(
-  provider: AuthProviderWith<S, Login | "refresh">,
-): AuthProviderWith<S, Login | "refresh">;
-export function defineAuthProvider<S extends Storable<S> = JsonObject>(
-  provider: AuthProviderWith<S, Login | "authorize">,
-): AuthProviderWith<S, Login | "authorize">;
-export function defineAuthProvider<S extends Storable<S> = JsonObject>(
-  provider: AuthProviderWith<S, Login>,
-): AuthProviderWith<S, Login>;
-export function defineAuthProvider<S extends Storable<S> = JsonObject>(
-  provider: WithoutPollLogin<S, "refresh" | "authorize">,
-): AuthProviderWith<S, "refresh" | "authorize">;
-export function defineAuthProvider<S extends Storable<S> = JsonObject>(
-  provider: WithoutPollLogin<S, "refresh">,
-): AuthProviderWith<S, "refresh">;
-export function defineAuthProvider<S extends Storable<S> = JsonObject>(
-  provider: WithoutPollLogin<S, "authorize">,
-): AuthProviderWith<S, "authorize">;
-export function defineAuthProvider<S extends Storable<S> = JsonObject>(
-  provider: WithoutPollLogin<S, never>,
-): AuthProvider<S>;
-export function defineAuthProvider(provider: AuthProvider<object>): AuthProvider<object> {
+export const defineAuthProvider = ((provider: AuthProvider<object>) => {
   checkAuthProviderShape(provider);
   return provider;
-}
+}) as DefineAuthProvider;
 
 /** @throws `invalid-argument` */
 export const checkAuthProviderShape = (provider: unknown): void =>
