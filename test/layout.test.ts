@@ -9,7 +9,7 @@ const LAYERS = [
   ["bridge"],
   ["node"],
   ["host"],
-  ["wire", "providers", "http", "sidecar"],
+  ["pool", "wire", "providers", "http", "sidecar"],
   ["invoke"],
   ["credential"],
   ["plugin"],

@@ -1,6 +1,15 @@
 import { type Cursor, type Key, object, report } from "./checks.js";
-import { type JsonObject, MAX_DEPTH, parseJson } from "./json.js";
+import { type JsonObject, type JsonValue, MAX_DEPTH, parseJson } from "./json.js";
 import { someLeaf } from "./json-values.js";
+
+/** The value of JSON text from a caller or an upstream, or `undefined` if it is not JSON. */
+export function parseOrUndefined(text: string): JsonValue | undefined {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
 
 function countUpTo(limit: number, text: string, character: string): number {
   let count = 0;

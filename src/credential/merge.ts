@@ -1,11 +1,11 @@
 import type { JsonObject } from "../core/json.js";
 import { filterKeys, isAlike, type JsonDraft, nonEmpty, own, put, sameJson } from "../core/json-values.js";
 import { matchAccounts } from "./account.js";
-import { type Change, type Document, documentOf, mayBelongTo, stampOf } from "./document.js";
+import { type Change, documentOf, mayBelongTo } from "./document.js";
 import { isHostKey, withHostKeys } from "./host-keys.js";
 import { isTokenKind, kindOf } from "./keys.js";
 import { followRotations, type Rotation } from "./rotation.js";
-import { remembered, type Times } from "./schedule.js";
+import { carriedOver, remembered, type Times } from "./schedule.js";
 import type { Snapshot } from "./snapshot.js";
 import { hasNewTokens, textsIn } from "./tokens.js";
 import type { Mutable, Update } from "./update.js";
@@ -80,11 +80,6 @@ export function mergeChange(snapshot: Snapshot, storage: JsonObject, update: Upd
   const base = snapshot.document.json;
   const ours = writeUpdate(base, storage, update);
 
-  function nextSchedule({ memory: { schedule }, json: lastJson }: Document, json: JsonObject) {
-    if (times) return remembered(times, json);
-    return schedule?.stamp === stampOf(lastJson) ? { ...schedule, stamp: stampOf(json) } : schedule;
-  }
-
   return (latest) => {
     if (!latest || !mayBelongTo(provider, latest)) return latest;
     if (!stillApplies(base, latest.json, update, times !== undefined)) return latest;
@@ -96,7 +91,7 @@ export function mergeChange(snapshot: Snapshot, storage: JsonObject, update: Upd
     const notInFile = filterKeys(update.metadata, (key, value) => !sameJson(value, own(json, key)));
     return documentOf(json, {
       ...latest.memory,
-      schedule: nextSchedule(latest, json),
+      schedule: times ? remembered(times, json) : carriedOver(latest, json),
       login: copies.login?.map((record) => ({
         ...record,
         storage: nonEmpty(filterKeys(record.storage ?? {}, (key) => !Object.hasOwn(update.storage, key))),

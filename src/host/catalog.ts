@@ -19,8 +19,8 @@ const LOG_LEVELS: Partial<Record<AuthEvent["type"], LogLevel>> = {
   unsaved: "error",
 };
 
-/** Told when a file's snapshot has changed. `last` is the one that it had before. */
-export type Listener = (file: CredentialFile, last: Snapshot | undefined) => void;
+/** Told when a file's snapshot has changed. `last` are the entries that it had before. */
+export type Listener = (file: CredentialFile, last: readonly Entry[]) => void;
 
 /** The files that a host knows of, and the credential ids in them. It reads nothing itself. */
 export class Catalog {
@@ -132,7 +132,7 @@ export class Catalog {
   }
 
   #onChange(file: CredentialFile, isOurs: boolean): void {
-    const last = this.#entriesByFile.get(file)?.[0]?.snapshot;
+    const last = this.#entriesByFile.get(file) ?? [];
     const isNew = file.snapshot !== undefined && !this.#present.has(file);
     if (file.snapshot) {
       if (isNew) this.#firstLoad?.add(file);
@@ -146,7 +146,7 @@ export class Catalog {
     if (this.#firstLoad) return;
     if (isNew && !isOurs) this.announce(file, "added");
     const fault = file.snapshot?.settings.fault;
-    if (fault && fault !== last?.settings.fault) this.announce(file, "broken", fault);
+    if (fault && fault !== last[0]?.snapshot.settings.fault) this.announce(file, "broken", fault);
   }
 
   #dropEntries(file: CredentialFile): void {

@@ -61,7 +61,7 @@ export class Grants {
   constructor(store: CredentialStore, catalog: Catalog) {
     this.#store = store;
     this.#catalog = catalog;
-    catalog.subscribe((file, last) => this.#onChange(file, last));
+    catalog.subscribe((file, [last]) => this.#onChange(file, last?.snapshot));
   }
 
   /** Why a file's grant must not be sent, if it must not. */

@@ -7,13 +7,13 @@ import { assertNotBorrowed, importFile, saveLogin } from "./enroll.js";
 import type { Entry } from "./entry.js";
 import type { CredentialFile } from "./file.js";
 import { createLogins } from "./logins.js";
-import { createPool, readPoolOptions } from "./pool.js";
+import { createPools } from "./pools.js";
 import { listModels } from "./renew.js";
 import { SCAN_MS } from "./scheduler.js";
 import { createServing } from "./serving.js";
 import { readSettings } from "./settings.js";
 import { summaryOf } from "./summary.js";
-import type { AuthHost, AuthHostOptions, GetOptions, Pool, RefreshOptions } from "./types.js";
+import type { AuthHost, AuthHostOptions, GetOptions, RefreshOptions } from "./types.js";
 
 /**
  * Creates a host for auth plugins. It reads nothing until it is asked to, and refreshes only on demand until
@@ -36,7 +36,6 @@ export function createAuthHost(options: AuthHostOptions): AuthHost {
   const { settings, lifetime, plugins, catalog, loader, refresher } = engine;
   const serving = createServing(engine);
   const { scheduler } = refresher;
-  const pools = new Map<string, Pool>();
   const autoRefreshers = new Set<object>();
 
   function summaries(entries: readonly Entry[]) {
@@ -83,14 +82,7 @@ export function createAuthHost(options: AuthHostOptions): AuthHost {
       return (await lifetime.track(serving.refresh(id, rejected, signal))).credentialOf(plugin);
     },
 
-    pool(given) {
-      lifetime.assertOpen();
-      const options = readPoolOptions(given);
-      const key = JSON.stringify(options);
-      const pool = pools.get(key) ?? createPool({ ...engine, serving }, options);
-      pools.set(key, pool);
-      return pool;
-    },
+    pool: createPools(engine, serving),
 
     models: async (id) => listModels(engine, await serving.get(id)),
 

@@ -1,4 +1,5 @@
 export type { CredentialEdit } from "../credential/edit.js";
+export type { PoolOptions } from "../pool/pool.js";
 export { createAuthHost } from "./host.js";
 export { type CredentialStore, memoryStore } from "./store.js";
 export type {
@@ -15,7 +16,6 @@ export type {
   LoginStatus,
   Pool,
   PoolMember,
-  PoolOptions,
   RefreshOptions,
   StartedLogin,
   StoredCredential,

@@ -57,7 +57,7 @@ export class Refresher {
     this.#parts = parts;
     this.#now = parts.settings.now;
     this.scheduler = new Scheduler(this.#now);
-    parts.catalog.subscribe((file, last) => this.#onChange(file, last));
+    parts.catalog.subscribe((file, [last]) => this.#onChange(file, last?.snapshot));
   }
 
   healthOf(file: CredentialFile): Health {
@@ -82,6 +82,11 @@ export class Refresher {
   needsRefreshFirst({ file, snapshot }: Entry): boolean {
     const now = this.#now();
     return mayHaveExpired(snapshot, now) && (this.dueAt(file, now) <= now || this.#refreshes.has(file));
+  }
+
+  /** Whether such a refresh is under way. */
+  isAwaitingRefresh({ file, snapshot }: Entry, now: number): boolean {
+    return this.#refreshes.has(file) && mayHaveExpired(snapshot, now);
   }
 
   /** Starts a refresh if one is due, and waits for it as long as that is worthwhile. Returns its failure. */

@@ -3,21 +3,9 @@ import { PluginKitError } from "../core/error.js";
 import { asError, isLoopback, withoutTrailingSlashes } from "../core/network.js";
 import { callPrepare } from "../invoke/methods.js";
 import type { Authorization } from "../plugin/auth-types.js";
+import type { CallerRequest } from "../pool/port.js";
 import type { Engine } from "./engine.js";
 import type { Entry } from "./entry.js";
-
-/** A caller's request, in a form that any credential can send, more than once. */
-export interface CallerRequest {
-  /** The API's address, for a credential that has none of its own. */
-  readonly base: URL | undefined;
-  /** What follows the API's address, such as `/chat/completions`. */
-  readonly path: string;
-  /** With its `?`, or empty. */
-  readonly query: string;
-  readonly headers: Headers;
-  /** The method, the body and the signal. The body must not be a stream. */
-  readonly init: RequestInit;
-}
 
 /** The headers that belong to the caller, and never go upstream. */
 const CALLERS_HEADERS = [

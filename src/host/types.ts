@@ -4,6 +4,8 @@ import type { AuthData, AuthProvider, Metadata } from "../plugin/auth-types.js";
 import type { ProviderPlugin } from "../plugin/define.js";
 import type { HostConfig, Logger } from "../plugin/host-context.js";
 import type { ModelInfo } from "../plugin/models.js";
+import type { Rest } from "../pool/history.js";
+import type { PoolOptions } from "../pool/pool.js";
 import type { CredentialStore } from "./store.js";
 
 /** `docs/hosting.md` says what each status means, and what ends it. */
@@ -153,29 +155,19 @@ export interface RefreshOptions<S extends object = JsonObject> extends GetOption
   readonly rejected?: StoredCredential<S> | undefined;
 }
 
-/** Which credentials a pool has, and how it chooses among them. */
-export interface PoolOptions {
-  /** A plugin's identifier. */
-  readonly provider: string;
-  /** Every request's URL must lie under it. */
-  readonly baseUrl: string;
-  /** Only the credentials with this prefix. `""` means those with none. */
-  readonly prefix?: string | undefined;
-  /** Among those of the highest priority: each in turn (the default), or the first by id until it rests. */
-  readonly strategy?: "round-robin" | "fill-first" | undefined;
-}
-
 /** A pool's credential, as a dashboard may show it. */
 export interface PoolMember extends CredentialSummary {
   readonly priority: number;
-  /** Its rests after a 429 or a 402. One with no `model` is for all models. */
-  readonly rests: readonly { readonly model?: string; readonly until: Date }[];
+  /** Why it is passed over at present, and until when. */
+  readonly rests: readonly Rest[];
 }
 
 /** A provider's credentials behind one `fetch`. */
 export interface Pool {
-  /** Sends a request with a credential. It refreshes after a 401, and moves on after a 429 or a 402. */
+  /** Sends a request with a credential. It refreshes after a 401, and asks another account after a refusal. */
   readonly fetch: typeof fetch;
+  /** The id of the credential that got a reply. It is `undefined` for one that the pool made itself. */
+  servedBy(reply: Response): string | undefined;
   /** Every credential, from memory, by id. */
   list(): PoolMember[];
 }
@@ -203,7 +195,7 @@ export interface AuthHost {
     options?: RefreshOptions<S>,
   ): Promise<StoredCredential<S>>;
   /**
-   * A `fetch` over a provider's credentials. The same options always give the same pool.
+   * A `fetch` over a provider's credentials. It is cheap to make: all of a host's pools share what they learn.
    *
    * @throws `unsupported` if the plugin has no `authorize`.
    * @example

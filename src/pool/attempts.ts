@@ -1,0 +1,292 @@
+import { untilAborted, waitAtMost } from "../core/deadline.js";
+import type { PluginKitError } from "../core/error.js";
+import { asError, failureCode } from "../core/network.js";
+import { hasNewTokens } from "../credential/tokens.js";
+import { chooseAnother, chooseFinal, chooseFirst, type Strategy } from "./choose.js";
+import type { History } from "./history.js";
+import type { Members } from "./members.js";
+import type { Account, PoolHost } from "./port.js";
+import { isEventStream, readFirstEvents, reasonFor, responseIdIn, verdictOn } from "./replies.js";
+import { readStart, watchStart } from "./reply-start.js";
+import { type PoolRequest, shortName } from "./request.js";
+
+/** A pool, as each of its requests sees it. */
+export interface PoolParts {
+  readonly host: PoolHost;
+  readonly history: History;
+  readonly members: Members;
+  readonly strategy: Strategy;
+  readonly maxAttempts: number;
+}
+
+/** An account's answer, which did not serve the request. */
+interface Refusal {
+  readonly id: string;
+  /** Absent if the account could not send the request. */
+  readonly reply: Response | undefined;
+  readonly reason: () => string;
+  /** `open` until another account shows whose fault it was. `settled` if it is known not to be the request's. */
+  readonly blame: "open" | "settled";
+  /** Whether it is about the account's token. */
+  readonly isRejection: boolean;
+}
+
+/** Other requests may replace a token while this one is under way. It follows them only so far. */
+const MAX_RETRIES = 3;
+
+const discard = (reply: Response | undefined) => void reply?.body?.cancel().catch(() => {});
+
+/** The key of the promise that settles first. */
+const firstToSettle = (promises: [string, Promise<unknown>][]): Promise<string> =>
+  Promise.race(promises.map(([key, promise]) => promise.catch(() => {}).then(() => key)));
+
+/** One request's way through a pool's accounts. A method that gives no reply leaves it to the next account. */
+export class Attempts {
+  readonly #parts: PoolParts;
+  readonly #request: PoolRequest;
+  /** The account that made the response which the request continues. */
+  readonly #owner: string | undefined;
+  readonly #asked = new Set<string>();
+  /** By account, which makes their number that of the attempts. */
+  readonly #refusals = new Map<string, Refusal>();
+  /** By account: the retries with a new token. */
+  readonly #retries = new Map<string, number>();
+  /** By account: the refreshes that were too slow to wait for while other accounts were left. */
+  readonly #slow = new Map<string, Promise<unknown>>();
+  #lastError: PluginKitError | undefined;
+
+  constructor(parts: PoolParts, request: PoolRequest) {
+    this.#parts = parts;
+    this.#request = request;
+    this.#owner = parts.history.accountOf(request.previousResponse);
+  }
+
+  async run(): Promise<Response> {
+    let result: Response | undefined;
+    try {
+      void this.#parts.host.lookForAccounts(false);
+      result = (await this.#askInTurn()) ?? (await this.#askLastResorts()) ?? this.#mostUsefulReply();
+      return result;
+    } finally {
+      for (const { reply } of this.#refusals.values()) if (reply?.body !== result?.body) discard(reply);
+    }
+  }
+
+  get #attemptsLeft(): number {
+    return this.#parts.maxAttempts - this.#refusals.size;
+  }
+
+  #choose(): string | undefined {
+    const { history, members, strategy } = this.#parts;
+    const { model, conversation } = this.#request;
+    const candidates = members.candidates(model, this.#asked);
+    if (this.#refusals.size > 0)
+      return (this.#attemptsLeft > 1 ? chooseAnother : chooseFinal)(candidates)?.id;
+    const home = history.accountOf(conversation);
+    return chooseFirst(candidates, { strategy, owner: this.#owner, conversation, home })?.id;
+  }
+
+  async #askInTurn(): Promise<Response | undefined> {
+    const { host, history } = this.#parts;
+    const { signal } = this.#request;
+    while (this.#attemptsLeft > 0) {
+      signal?.throwIfAborted();
+      const id = this.#choose();
+      if (id === undefined) break;
+      this.#asked.add(id);
+      history.noteTry(id);
+      const needsRefresh = host.needsRefresh(id);
+      const account = host.get(id, signal);
+      const reply = await (needsRefresh ? this.#askIfSoon(id, account) : this.#ask(account));
+      if (reply) return reply;
+    }
+    return undefined;
+  }
+
+  /** Accounts that have just appeared in the store, and then the slow ones, as their refreshes end. */
+  async #askLastResorts(): Promise<Response | undefined> {
+    const { host } = this.#parts;
+    const { signal } = this.#request;
+    if (this.#attemptsLeft > 0)
+      await untilAborted(waitAtMost(host.shortWaitMs, host.lookForAccounts(true)), signal);
+    let reply = await this.#askInTurn();
+    while (!reply) {
+      // An account that has already been reached takes no further attempt.
+      const slow = [...this.#slow].filter(([id]) => this.#attemptsLeft > 0 || this.#refusals.has(id));
+      if (slow.length === 0) break;
+      const id = await firstToSettle(slow);
+      const refresh = this.#slow.get(id) as Promise<unknown>;
+      this.#slow.delete(id);
+      reply = await this.#ask(refresh.then(() => host.get(id, signal)));
+    }
+    return reply;
+  }
+
+  /** Asks an account if its refresh ends soon, and otherwise puts it aside. A request waits like this only once. */
+  async #askIfSoon(id: string, pending: Account | Promise<Account>): Promise<Response | undefined> {
+    const account = Promise.resolve(pending);
+    const mayWait = this.#slow.size === 0;
+    if (id === this.#owner || (mayWait && (await waitAtMost(this.#parts.host.shortWaitMs, account))))
+      return this.#ask(account);
+    // The request may end before anyone looks at this refresh's failure.
+    account.catch(() => {});
+    this.#slow.set(id, account);
+    return undefined;
+  }
+
+  async #ask(pending: Account | Promise<Account>): Promise<Response | undefined> {
+    const { host, history, members } = this.#parts;
+    const { model, signal } = this.#request;
+    let account: Account;
+    try {
+      account = await pending;
+    } catch (error) {
+      signal?.throwIfAborted();
+      host.assertOpen();
+      this.#lastError = asError(error);
+      return undefined;
+    }
+    // Its file may have changed since it was chosen.
+    if (!members.allows(account, model)) return undefined;
+
+    const reply = await host.send(account, this.#request).catch((error) => {
+      this.#noteBrokenConnection(account, error);
+      throw error;
+    });
+    if (reply instanceof Error) return this.#afterUnsent(account, reply);
+    if (reply.status >= 400) return this.#afterRefusal(account, reply);
+    const served = this.#afterSuccess(account, reply);
+    history.servedBy.set(served, account.id);
+    return served;
+  }
+
+  #noteBrokenConnection({ id }: Account, error: unknown): void {
+    const { host, history } = this.#parts;
+    const { model, signal } = this.#request;
+    if (!signal?.aborted)
+      history.noteFailure(id, model, `The request failed: ${failureCode(error)}`, host.now());
+  }
+
+  /** Keeps an account's latest refusal. */
+  #keep(refusal: Refusal): void {
+    discard(this.#refusals.get(refusal.id)?.reply);
+    this.#refusals.set(refusal.id, refusal);
+  }
+
+  /** The plugin's `prepare` may have failed on this request alone, so it counts as a refusal. */
+  #afterUnsent({ id }: Account, error: PluginKitError): undefined {
+    this.#lastError = error;
+    this.#parts.history.noteRefusal(id, this.#request.model);
+    this.#keep({ id, reply: undefined, reason: () => error.message, blame: "open", isRejection: false });
+  }
+
+  async #afterRefusal(account: Account, unread: Response): Promise<Response | undefined> {
+    const { host, history } = this.#parts;
+    const { model, previousResponse } = this.#request;
+    const { id } = account;
+    const { text, reply } = await readStart(unread, host.shortWaitMs);
+    history.servedBy.set(reply, id);
+    const now = host.now();
+    const { cause, waitMs } = verdictOn(host.auth, reply, text, now);
+    const reason = () => reasonFor(account, `The upstream answered ${reply.status}`, text);
+    if (cause === "upstream") history.noteFailure(id, model, reason(), now);
+    if (cause === "upstream" || cause === "request") return reply;
+
+    if (waitMs > 0) history.rest(id, model, waitMs, reason(), now);
+    else if (cause === "account") history.blame(id, model, reason(), now);
+    // An account is right to refuse a response that it does not have.
+    const lacksResponse = previousResponse !== undefined && id !== this.#owner;
+    if (!lacksResponse) history.noteRefusal(id, model);
+    const isSettled = waitMs > 0 || cause === "account" || lacksResponse;
+    this.#keep({ id, reply, reason, blame: isSettled ? "settled" : "open", isRejection: cause === "token" });
+    return cause === "token" ? this.#retryWithNewToken(account) : undefined;
+  }
+
+  /** One refresh and one retry. A token that someone else has replaced meanwhile does not use that up. */
+  async #retryWithNewToken(rejected: Account): Promise<Response | undefined> {
+    const { host } = this.#parts;
+    const { id, record } = rejected;
+    const retries = this.#retries.get(id) ?? 0;
+    const isReplaced = () => hasNewTokens(record.storage, (host.find(id) ?? rejected).record.storage);
+    if (retries >= MAX_RETRIES || (retries > 0 && !isReplaced())) return undefined;
+    this.#retries.set(id, retries + 1);
+    return this.#askIfSoon(id, host.refresh(rejected, this.#request.signal));
+  }
+
+  /** A success shows that the request was good, so the accounts that refused it were to blame. */
+  #afterSuccess(account: Account, reply: Response): Response {
+    const { host, history } = this.#parts;
+    const { model, conversation, makesResponse } = this.#request;
+    if (this.#retries.has(account.id)) host.noteRepair(account);
+    for (const { id, blame, reason } of this.#refusals.values()) {
+      if (blame === "open" && id !== account.id) history.blame(id, model, reason(), host.now());
+    }
+    if (conversation) history.remember(conversation, account.id);
+
+    const isStream = reply.body !== null && isEventStream(reply);
+    if (!isStream) history.noteSuccess(account.id, model);
+    if (!isStream && !(makesResponse && reply.body)) return reply;
+    return watchStart(reply, {
+      look: (text, isAll) => {
+        const hasId = makesResponse && this.#rememberResponse(account, text);
+        return isStream ? this.#judgeStream(account, text, isAll) : hasId;
+      },
+      fail: (error) => this.#noteBrokenConnection(account, error),
+    });
+  }
+
+  /** Returns whether the text held the response's id. */
+  #rememberResponse({ id }: Account, text: string): boolean {
+    const name = shortName(responseIdIn(text));
+    if (name) this.#parts.history.remember(name, id);
+    return name !== undefined;
+  }
+
+  /** A stream is a success once its first events hold no error. Returns whether that is decided. */
+  #judgeStream(account: Account, text: string, isAll: boolean): boolean {
+    const { host, history } = this.#parts;
+    const { model } = this.#request;
+    const { error, areAllRead } = readFirstEvents(text);
+    if (!areAllRead && !isAll) return false;
+    if (error === undefined) history.noteSuccess(account.id, model);
+    else history.noteFailure(account.id, model, reasonFor(account, "Its stream failed", error), host.now());
+    return true;
+  }
+
+  /** When nothing has succeeded: the request's own fault, or else the soonest time, or else any reply. */
+  #mostUsefulReply(): Response {
+    const { history, members } = this.#parts;
+    const { model } = this.#request;
+    const standing = ({ id }: Refusal) => history.standing(id, model);
+    const mostBelievable = [...this.#refusals.values()]
+      .filter(({ reply }) => reply)
+      .sort((a, b) => Number(a.isRejection) - Number(b.isRejection) || standing(b) - standing(a));
+    const ownFault = mostBelievable.find(
+      (refusal) => refusal.blame === "open" && !refusal.isRejection && standing(refusal) >= 0,
+    );
+    const reply = ownFault?.reply ?? this.#soonestLimit() ?? mostBelievable[0]?.reply;
+    if (reply) return reply;
+    throw this.#lastError ?? members.whyNone(model);
+  }
+
+  /** A 429 that says when to come back, if some account rests. It is that account's own, if it was asked. */
+  #soonestLimit(): Response | undefined {
+    const { host, history, members } = this.#parts;
+    const { model } = this.#request;
+    const soonest = members.soonestFree(model);
+    if (!soonest) return undefined;
+    const isAnotherFree = members.candidates(model, this.#asked).some(({ isLast }) => !isLast);
+    const seconds = String(isAnotherFree ? 1 : Math.ceil(soonest.ms / 1000));
+
+    const own = isAnotherFree ? undefined : this.#refusals.get(soonest.id)?.reply;
+    if (!own) {
+      const message = `The credentials of ${host.auth.identifier} are resting after a limit`;
+      const init = { status: 429, headers: { "retry-after": seconds } };
+      return Response.json({ error: { type: "rate_limit_error", message } }, init);
+    }
+    const reply = new Response(own.body, { status: 429, headers: own.headers });
+    reply.headers.set("retry-after", seconds);
+    history.servedBy.set(reply, soonest.id);
+    return reply;
+  }
+}

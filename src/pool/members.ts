@@ -1,0 +1,93 @@
+import { quote } from "../core/checks.js";
+import { PluginKitError } from "../core/error.js";
+import type { Candidate } from "./choose.js";
+import type { History } from "./history.js";
+import type { Account, PoolHost } from "./port.js";
+
+/** Whether a name fits a pattern in which `*` stands for any text. */
+function fits(name: string, pattern: string): boolean {
+  const [first = "", ...others] = pattern.split("*");
+  const last = others.pop();
+  if (last === undefined) return name === first;
+  if (!name.startsWith(first)) return false;
+  let position = first.length;
+  for (const part of others) {
+    const found = name.indexOf(part, position);
+    if (found === -1) return false;
+    position = found + part.length;
+  }
+  return name.slice(position).endsWith(last);
+}
+
+const excludes = ({ snapshot }: Account, model: string): boolean =>
+  model !== "" && snapshot.settings.excludedModels.some((pattern) => fits(model.toLowerCase(), pattern));
+
+/** Which of a provider's accounts a pool has, and which of those can take a request. It is read anew each time. */
+export class Members {
+  readonly #host: PoolHost;
+  readonly #history: History;
+  readonly #prefix: string | undefined;
+
+  constructor(host: PoolHost, history: History, prefix: string | undefined) {
+    this.#host = host;
+    this.#history = history;
+    this.#prefix = prefix;
+  }
+
+  all(): readonly Account[] {
+    const accounts = this.#host.accounts();
+    return this.#prefix === undefined ? accounts : accounts.filter((account) => this.#has(account));
+  }
+
+  /** Whether the operator lets this pool send the model with the account. */
+  allows(account: Account, model: string): boolean {
+    return this.#has(account) && !account.snapshot.disabled && !excludes(account, model);
+  }
+
+  /** The accounts that can take a request for the model now, less those in `asked`. */
+  candidates(model: string, asked: ReadonlySet<string>): Candidate[] {
+    const now = this.#host.now();
+    const candidates: Candidate[] = [];
+    for (const account of this.#host.accounts()) {
+      if (asked.has(account.id) || !this.#isUsable(account, model, now)) continue;
+      const candidate = this.#history.candidate(account, model, this.#host.isRefreshing(account, now), now);
+      if (candidate) candidates.push(candidate);
+    }
+    return candidates;
+  }
+
+  /** The account whose rest ends first, and how many milliseconds that is away. */
+  soonestFree(model: string): { id: string; ms: number } | undefined {
+    const now = this.#host.now();
+    const resting = this.all()
+      .filter((account) => this.#isUsable(account, model, now))
+      .map(({ id }) => ({ id, ms: this.#history.restLeft(id, model, now) }))
+      .filter(({ ms }) => ms > 0);
+    return resting.sort((a, b) => a.ms - b.ms)[0];
+  }
+
+  /** The error for a request that finds no account to try. */
+  whyNone(model: string): PluginKitError {
+    const pool = `${this.#host.auth.identifier}${this.#prefix ? ` with the prefix ${quote(this.#prefix)}` : ""}`;
+    const all = this.all();
+    if (all.length === 0)
+      return new PluginKitError("not-found", `There is no credential of ${pool}; log in, or import a file`);
+    if (all.every(({ snapshot }) => snapshot.disabled))
+      return new PluginKitError("disabled", `Every credential of ${pool} is disabled`);
+    for (const account of all) {
+      const reason = this.allows(account, model) && this.#host.whyUnusable(account, this.#host.now());
+      if (!reason) continue;
+      const message = `No credential of ${pool} can serve. ${quote(account.id)}: ${reason.message}`;
+      return new PluginKitError(reason.code, message);
+    }
+    return new PluginKitError("not-found", `Every credential of ${pool} excludes the model ${quote(model)}`);
+  }
+
+  #has({ snapshot }: Account): boolean {
+    return this.#prefix === undefined || (snapshot.prefix ?? "") === this.#prefix;
+  }
+
+  #isUsable(account: Account, model: string, now: number): boolean {
+    return this.allows(account, model) && !this.#host.whyUnusable(account, now);
+  }
+}
