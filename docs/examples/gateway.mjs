@@ -1,23 +1,44 @@
 // A whole gateway. It serves its manifest, logs accounts in, and streams chats through a pool of them.
-import { createHash, timingSafeEqual } from "node:crypto";
+import { timingSafeEqual } from "node:crypto";
+import { once } from "node:events";
 import { createServer } from "node:http";
-import { json } from "node:stream/consumers";
-import { pipeline } from "node:stream/promises";
-import { buildManifest, indexManifest, isPluginKitError } from "provider-plugin-kit";
+import { buildManifest, chatUrl, indexManifest, isPluginKitError } from "provider-plugin-kit";
 import { createAuthHost } from "provider-plugin-kit/host";
 import { MANIFEST_PATH, manifestEndpoint } from "provider-plugin-kit/http";
-import { chatUrl } from "provider-plugin-kit/sidecar";
+import { transport } from "./proxy-transport.mjs";
 
-const digest = (text) => createHash("sha256").update(String(text)).digest();
+const isSame = (a, b) => a.length === b.length && timingSafeEqual(a, b);
 const refuse = (status, message) => Response.json({ error: { message } }, { status });
+
+async function json(request) {
+  const chunks = [];
+  await once(
+    request.on("data", (chunk) => chunks.push(chunk)),
+    "end",
+  );
+  return JSON.parse(Buffer.concat(chunks).toString());
+}
+
+/** Writes a reply as it arrives, and no faster than the caller reads it. */
+async function relay(reply, response, signal) {
+  for (const name of ["content-type", "retry-after", "etag", "cache-control"]) {
+    if (reply.headers.has(name)) response.setHeader(name, reply.headers.get(name));
+  }
+  response.statusCode = reply.status;
+  for await (const chunk of reply.body ?? []) {
+    if (!response.write(chunk)) await once(response, "drain", { signal });
+  }
+  response.end();
+}
 
 /** `key` is what callers must send as their bearer token. The other options are the host's. */
 export async function startGateway({ registry, key, port = 0, ...hostOptions }) {
   if (!key) throw new Error("The gateway needs a key");
+  const bearer = Buffer.from(`Bearer ${key}`);
   const manifest = buildManifest(registry);
   const endpoint = manifestEndpoint(manifest);
   const models = indexManifest(manifest);
-  const host = createAuthHost(hostOptions);
+  const host = createAuthHost({ transport, ...hostOptions });
   await host.load();
   host.startAutoRefresh();
 
@@ -44,7 +65,7 @@ export async function startGateway({ registry, key, port = 0, ...hostOptions }) 
       const outcome = await host.completeLogin(request.url, { signal });
       return outcome.status === "success" ? new Response("You are logged in.") : refuse(400, outcome.message);
     }
-    const hasKey = timingSafeEqual(digest(request.headers.authorization), digest(`Bearer ${key}`));
+    const hasKey = isSame(Buffer.from(request.headers.authorization ?? ""), bearer);
     if (!hasKey) return refuse(401, "Send the gateway's key as a bearer token");
     if (pathname === "/accounts") return Response.json(host.list());
     if (pathname === "/v1/chat/completions") return chat(await json(request), signal);
@@ -66,12 +87,9 @@ export async function startGateway({ registry, key, port = 0, ...hostOptions }) 
 
   const server = createServer(async (request, response) => {
     const caller = new AbortController();
-    response.on("close", () => caller.abort());
+    response.on("close", () => response.writableFinished || caller.abort());
     const reply = await answer(request, caller.signal).catch(explain);
-    for (const name of ["content-type", "retry-after", "etag", "cache-control"]) {
-      if (reply.headers.has(name)) response.setHeader(name, reply.headers.get(name));
-    }
-    await pipeline(reply.body ?? [], response.writeHead(reply.status)).catch(() => {});
+    await relay(reply, response, caller.signal).catch(() => response.destroy());
   });
   await new Promise((resolve) => server.listen(port, "127.0.0.1", resolve));
   const origin = `http://127.0.0.1:${server.address().port}`;

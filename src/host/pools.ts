@@ -52,7 +52,10 @@ export function createPools(engine: Engine, serving: Serving): (options: PoolOpt
       now: settings.now,
       assertOpen: () => lifetime.assertOpen(),
       accounts: () => entriesOf(provider),
-      find: (id) => catalog.find(id),
+      find(id) {
+        const entry = catalog.find(id);
+        return entry?.provider === provider ? entry : undefined;
+      },
       lookForAccounts: (isUrgent) => loader.scanAfter(isUrgent ? settings.maxStaleMs : SCAN_MS),
       whyUnusable({ file, snapshot }: Entry, now) {
         const reason = reasonToWithhold(snapshot, refresher.healthOf(file), now);

@@ -2,7 +2,16 @@ import { untilAborted, waitAtMost } from "../core/deadline.js";
 import type { PluginKitError } from "../core/error.js";
 import { asError, failureCode } from "../core/network.js";
 import { hasNewTokens } from "../credential/tokens.js";
-import { chooseAnother, chooseFinal, chooseFirst, type Strategy } from "./choose.js";
+import {
+  type Candidate,
+  chooseAnother,
+  chooseFinal,
+  chooseInTurn,
+  chooseUnwell,
+  isWell,
+  type Strategy,
+  type Turn,
+} from "./choose.js";
 import type { History } from "./history.js";
 import type { Members } from "./members.js";
 import type { Account, PoolHost } from "./port.js";
@@ -76,14 +85,33 @@ export class Attempts {
     return this.#parts.maxAttempts - this.#refusals.size;
   }
 
-  #choose(): string | undefined {
-    const { history, members, strategy } = this.#parts;
-    const { model, conversation } = this.#request;
-    const candidates = members.candidates(model, this.#asked);
-    if (this.#refusals.size > 0)
-      return (this.#attemptsLeft > 1 ? chooseAnother : chooseFinal)(candidates)?.id;
-    const home = history.accountOf(conversation);
-    return chooseFirst(candidates, { strategy, owner: this.#owner, conversation, home })?.id;
+  /** An account that can take the request, and has not been asked. */
+  #candidate(id: string | undefined, now: number): Candidate | undefined {
+    const { host, members } = this.#parts;
+    if (id === undefined || this.#asked.has(id)) return undefined;
+    return members.candidate(host.find(id), this.#request.model, now);
+  }
+
+  #candidates(now: number): Candidate[] {
+    return this.#parts.members.all().flatMap(({ id }) => this.#candidate(id, now) ?? []);
+  }
+
+  #choose(now: number): Turn | undefined {
+    if (this.#refusals.size === 0) return this.#chooseFirst(now) ?? chooseUnwell(this.#candidates(now));
+    return this.#attemptsLeft > 1 ? chooseAnother(this.#candidates(now)) : chooseFinal(this.#candidates(now));
+  }
+
+  #chooseFirst(now: number): Turn | undefined {
+    const { host, history, strategy } = this.#parts;
+    const { conversation } = this.#request;
+    const owner = this.#candidate(this.#owner, now);
+    if (owner) return owner;
+    const home = this.#candidate(history.accountOf(conversation), now);
+    if (home && !home.isLast) return home;
+    return chooseInTurn(history.turnsOf(host.accounts()), strategy, conversation, ({ id }) => {
+      const candidate = this.#candidate(id, now);
+      return candidate !== undefined && isWell(candidate);
+    });
   }
 
   async #askInTurn(): Promise<Response | undefined> {
@@ -91,7 +119,7 @@ export class Attempts {
     const { signal } = this.#request;
     while (this.#attemptsLeft > 0) {
       signal?.throwIfAborted();
-      const id = this.#choose();
+      const id = this.#choose(host.now())?.id;
       if (id === undefined) break;
       this.#asked.add(id);
       history.noteTry(id);
@@ -275,7 +303,7 @@ export class Attempts {
     const { model } = this.#request;
     const soonest = members.soonestFree(model);
     if (!soonest) return undefined;
-    const isAnotherFree = members.candidates(model, this.#asked).some(({ isLast }) => !isLast);
+    const isAnotherFree = this.#candidates(host.now()).some(({ isLast }) => !isLast);
     const seconds = String(isAnotherFree ? 1 : Math.ceil(soonest.ms / 1000));
 
     const own = isAnotherFree ? undefined : this.#refusals.get(soonest.id)?.reply;

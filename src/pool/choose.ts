@@ -1,80 +1,80 @@
 import { checksum } from "../core/bytes.js";
 
-// Which account a request goes to next. It is all order: no account in the list is ever ruled out.
+// Which account a request goes to next. These are pure functions over plain lists.
 
-/** An account that could take the request. Its times count events: 0 is never, and higher is later. */
-export interface Candidate {
+/** An account's place in line. Times here count events: 0 is never, and higher is later. */
+export interface Turn {
   readonly id: string;
   readonly priority: number;
+  readonly triedAt: number;
+}
+
+/** An account that could take a request, and how it has done with the request's model. */
+export interface Candidate extends Turn {
   /** It has failed lately. */
   readonly isLast: boolean;
   /** It has no token until a refresh ends. */
   readonly isRefreshing: boolean;
-  readonly triedAt: number;
-  /** When it last served the request's model. */
   readonly servedAt: number;
-  /** It has refused that model since, even if the request was to blame. */
+  /** It has refused since it last served, even if the request was to blame. */
   readonly hasRefused: boolean;
-  /** When it was last to blame for that model, or had to rest. */
+  /** When it was last to blame, or had to rest. */
   readonly faultedAt: number;
 }
 
 /** How a pool spreads requests over accounts of one priority. */
 export type Strategy = "round-robin" | "fill-first";
 
-/** What a request's first choice depends on. */
-export interface Preference {
-  readonly strategy: Strategy;
-  /** The account that made the response which the request continues. */
-  readonly owner: string | undefined;
-  readonly conversation: string | undefined;
-  /** The account that last served the conversation. */
-  readonly home: string | undefined;
-}
-
 /** Negative if `a` goes before `b`. */
-type Order = (a: Candidate, b: Candidate) => number;
+type Order<T = Candidate> = (a: T, b: T) => number;
 
-const isHeldUp = ({ isLast, isRefreshing }: Candidate) => isLast || isRefreshing;
-const byHealth: Order = (a, b) => Number(isHeldUp(a)) - Number(isHeldUp(b));
-const byPriority: Order = (a, b) => b.priority - a.priority;
-const byId: Order = (a, b) => (a.id < b.id ? -1 : 1);
-const byLongestUntried: Order = (a, b) => a.triedAt - b.triedAt || byPriority(a, b) || byId(a, b);
+export const isWell = ({ isLast, isRefreshing }: Candidate): boolean => !isLast && !isRefreshing;
+
+const byHealth: Order = (a, b) => Number(isWell(b)) - Number(isWell(a));
+const byPriority: Order<Turn> = (a, b) => b.priority - a.priority;
+const byId: Order<Turn> = (a, b) => (a.id < b.id ? -1 : 1);
+const byLongestUntried: Order<Turn> = (a, b) => a.triedAt - b.triedAt || byPriority(a, b) || byId(a, b);
 
 /** Rendezvous hashing: every process gives a conversation the same order of accounts. */
-function byHash(conversation: string): Order {
+function byHash(conversation: string): Order<Turn> {
   const seed = checksum(conversation);
-  function score({ id }: Candidate): number {
+  function score({ id }: Turn): number {
     const product = Math.imul(seed ^ checksum(id), 0x9e3779b1);
     return Math.imul(product ^ (product >>> 15), 0x85ebca6b);
   }
   return (a, b) => score(a) - score(b) || byId(a, b);
 }
 
-function byStrategy({ strategy, conversation }: Preference): Order {
+function byStrategy(strategy: Strategy, conversation: string | undefined): Order<Turn> {
   if (strategy === "fill-first") return byId;
   return conversation === undefined ? byLongestUntried : byHash(conversation);
 }
 
-function best(candidates: readonly Candidate[], order: Order): Candidate | undefined {
-  let leader: Candidate | undefined;
-  for (const candidate of candidates) if (!leader || order(candidate, leader) < 0) leader = candidate;
+/** The first in `order` that passes `isEligible`, which is asked only about one that would take the lead. */
+function best<T>(
+  list: readonly T[],
+  order: Order<T>,
+  isEligible: (item: T) => boolean = () => true,
+): T | undefined {
+  let leader: T | undefined;
+  for (const item of list) if ((!leader || order(item, leader) < 0) && isEligible(item)) leader = item;
   return leader;
 }
 
-/** The account for a request's first attempt. */
-export function chooseFirst(candidates: readonly Candidate[], preference: Preference): Candidate | undefined {
-  const { owner, home } = preference;
-  const own =
-    (owner && candidates.find(({ id }) => id === owner)) ||
-    (home && candidates.find(({ id, isLast }) => id === home && !isLast));
-  if (own) return own;
-  const amongEquals = byStrategy(preference);
-  return best(candidates, (a, b) => {
-    if (isHeldUp(a) || isHeldUp(b)) return byHealth(a, b) || byLongestUntried(a, b);
-    return byPriority(a, b) || amongEquals(a, b);
-  });
+/** The account whose turn it is to take a new request, among those that pass `isEligible`. */
+export function chooseInTurn(
+  turns: readonly Turn[],
+  strategy: Strategy,
+  conversation: string | undefined,
+  isEligible: (turn: Turn) => boolean,
+): Turn | undefined {
+  const amongEquals = byStrategy(strategy, conversation);
+  return best(turns, (a, b) => byPriority(a, b) || amongEquals(a, b), isEligible);
 }
+
+/** The account for a new request when none is well. They take turns, so that a retry lands on another. */
+export const chooseUnwell = (candidates: readonly Candidate[]): Candidate | undefined =>
+  best(candidates, byLongestUntried);
 
 /** Those that pass `hasServed` go first: the one whose record has been clean longest, and then that served last. */
 function byRecord(hasServed: (candidate: Candidate) => boolean): Order {

@@ -1,5 +1,5 @@
 import { backoff, timeLeft } from "../core/deadline.js";
-import type { Candidate } from "./choose.js";
+import type { Candidate, Turn } from "./choose.js";
 import type { Account } from "./port.js";
 
 /** A time for which an account is passed over. */
@@ -34,7 +34,8 @@ interface ModelHistory {
   limit?: Wait | undefined;
 }
 
-interface AccountHistory {
+interface AccountHistory extends Turn {
+  priority: number;
   triedAt: number;
   /** One that holds for every model. */
   setback?: Setback | undefined;
@@ -62,10 +63,22 @@ export class History {
   /** The id of the account that gave each reply. */
   readonly servedBy = new WeakMap<Response, string>();
   readonly #accounts = new Map<string, AccountHistory>();
+  readonly #turns = new WeakMap<readonly Account[], readonly Turn[]>();
   #events = 0;
   /** Account ids, by the name of a conversation or a response. When the newer map is full, the older is dropped. */
   #newerNames = new Map<string, string>();
   #olderNames = new Map<string, string>();
+
+  /** The accounts' places in line. They stay current for as long as the list of accounts does. */
+  turnsOf(accounts: readonly Account[]): readonly Turn[] {
+    const turns =
+      this.#turns.get(accounts) ??
+      accounts.map(({ id, snapshot }) =>
+        Object.assign(this.#account(id), { priority: snapshot.settings.priority }),
+      );
+    this.#turns.set(accounts, turns);
+    return turns;
+  }
 
   /** The account as a choice for a model, or nothing while it rests. */
   candidate(
@@ -175,7 +188,7 @@ export class History {
   }
 
   #account(id: string): AccountHistory {
-    const account = this.#accounts.get(id) ?? { triedAt: 0, models: new Map() };
+    const account = this.#accounts.get(id) ?? { id, priority: 0, triedAt: 0, models: new Map() };
     this.#accounts.set(id, account);
     return account;
   }

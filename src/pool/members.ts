@@ -44,16 +44,10 @@ export class Members {
     return this.#has(account) && !account.snapshot.disabled && !excludes(account, model);
   }
 
-  /** The accounts that can take a request for the model now, less those in `asked`. */
-  candidates(model: string, asked: ReadonlySet<string>): Candidate[] {
-    const now = this.#host.now();
-    const candidates: Candidate[] = [];
-    for (const account of this.#host.accounts()) {
-      if (asked.has(account.id) || !this.#isUsable(account, model, now)) continue;
-      const candidate = this.#history.candidate(account, model, this.#host.isRefreshing(account, now), now);
-      if (candidate) candidates.push(candidate);
-    }
-    return candidates;
+  /** The account as a choice for the model, if it can take a request now. */
+  candidate(account: Account | undefined, model: string, now: number): Candidate | undefined {
+    if (!account || !this.#isUsable(account, model, now)) return undefined;
+    return this.#history.candidate(account, model, this.#host.isRefreshing(account, now), now);
   }
 
   /** The account whose rest ends first, and how many milliseconds that is away. */

@@ -34,6 +34,7 @@ export interface PoolHost {
   now(): number;
   /** @throws `closed` */
   assertOpen(): void;
+  /** The same list, until a file changes. */
   accounts(): readonly Account[];
   find(id: string): Account | undefined;
   /** Reads the store for new accounts, if it has not been read lately. `isUrgent` shortens what counts as lately. */

@@ -1,6 +1,10 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { createAuthHost, memoryStore } from "provider-plugin-kit/host";
+import { fileStore } from "provider-plugin-kit/node";
 import { apiKeyProvider } from "provider-plugin-kit/providers";
 import { compare } from "./measure.mjs";
 
@@ -8,12 +12,12 @@ const UPSTREAM = `http.createServer((request, response) => request.resume().on("
   .listen(0, "127.0.0.1", function () { console.log(this.address().port); });
 process.stdin.resume().on("end", process.exit);`;
 
-async function poolOf(size, baseUrl, transport, strategy) {
-  const file = (n) => [`${n}.json`, JSON.stringify({ type: "acme", api_key: `key-${n}` })];
-  const store = memoryStore(Object.fromEntries(Array.from({ length: size }, (_, n) => file(n))));
-  const host = createAuthHost({ plugins: [apiKeyProvider({ identifier: "acme" })], store, transport });
+async function poolOf(size, baseUrl, store) {
+  for (let n = 0; n < size; n++)
+    await store.write(`${n}.json`, JSON.stringify({ type: "acme", api_key: `key-${n}` }));
+  const host = createAuthHost({ plugins: [apiKeyProvider({ identifier: "acme" })], store });
   await host.load();
-  return host.pool({ provider: "acme", baseUrl, strategy });
+  return host.pool({ provider: "acme", baseUrl });
 }
 
 const chatOf = (bytes) => ({
@@ -25,56 +29,23 @@ const chatOf = (bytes) => ({
   }),
 });
 
-async function* overLoopback() {
+export default async function* () {
   const upstream = spawn(process.execPath, ["-e", UPSTREAM]);
   const origin = `http://127.0.0.1:${Number(await once(upstream.stdout, "data"))}`;
-  const pool = await poolOf(10, origin);
-  for (const [input, bytes] of Object.entries({ "a 1 KB body": 1000, "a 1 MB body": 1e6 })) {
+  const folder = mkdtempSync(join(tmpdir(), "pool-bench-"));
+  // Among many accounts each is seldom used, so a request first reads its file again.
+  for (const [input, bytes, size, store] of [
+    ["1 KB, 10 files", 1000, 10, fileStore(folder)],
+    ["1 MB, 10 files", 1e6, 10, fileStore(folder)],
+    ["1 KB, 1,000 accounts in memory", 1000, 1000, memoryStore()],
+    ["1 KB, 1,000 files", 1000, 1000, fileStore(folder)],
+  ]) {
+    const pool = await poolOf(size, origin, store);
     const init = chatOf(bytes);
     const request = (send) => async () => (await send(`${origin}/chat`, init)).text();
-    const baseline = request(fetch);
-    yield await compare({
-      path: "`pool.fetch`",
-      input,
-      against: "`fetch`, over loopback",
-      ours: request(pool.fetch),
-      baseline,
-      target: 1.2,
-    });
+    const row = { path: "`pool.fetch`", input, against: "`fetch`, over loopback", target: 1.2 };
+    yield await compare({ ...row, ours: request(pool.fetch), baseline: request(fetch), rounds: 101 });
   }
   upstream.kill();
-}
-
-async function* choosing() {
-  const url = "https://acme.test/v1";
-  const init = chatOf(1000);
-  /** A request to a pool in which all but the last credential by id rest, if `areResting`. */
-  async function requestTo(size, areResting) {
-    let status = 429;
-    const last = `Bearer key-${size - 1}`;
-    const transport = ({ headers }) =>
-      new Response(null, {
-        status: headers.get("authorization") === last ? 200 : status,
-        headers: { "retry-after": "3600" },
-      });
-    const pool = await poolOf(size, url, transport, areResting ? "fill-first" : undefined);
-    if (!areResting) status = 200;
-    await pool.fetch(url, init);
-    return () => pool.fetch(url, init);
-  }
-  for (const areResting of [false, true]) {
-    yield await compare({
-      path: "`pool.fetch`, with no network",
-      input: `10,000 credentials${areResting ? ", all but one resting" : ""}`,
-      against: "the same at 10",
-      ours: await requestTo(10_000, areResting),
-      baseline: await requestTo(10, areResting),
-      target: 1.2,
-    });
-  }
-}
-
-export default async function* () {
-  yield* overLoopback();
-  yield* choosing();
+  rmSync(folder, { recursive: true });
 }

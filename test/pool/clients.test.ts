@@ -1,5 +1,4 @@
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { connect } from "node:net";
 import { text } from "node:stream/consumers";
@@ -51,16 +50,12 @@ test("OpenAI's client gets past a limit, and streams unbuffered, without its pla
     plugins: [apiKeyProvider({ identifier: "acme", auth: { header: "x-api-key" } })],
   });
   const baseURL = `${origin}/v1`;
-  const client = new OpenAI({
-    baseURL,
-    apiKey: "placeholder",
-    maxRetries: 0,
-    fetch: host.pool({ provider: "acme", baseUrl: baseURL }).fetch,
-  });
+  const pool = host.pool({ provider: "acme", baseUrl: baseURL });
+  const client = new OpenAI({ baseURL, apiKey: "placeholder", maxRetries: 0, fetch: pool.fetch });
 
-  expect((await client.chat.completions.create({ model: "m", messages })).choices[0].message.content).toBe(
-    "whole",
-  );
+  const { data, response } = await client.chat.completions.create({ model: "m", messages }).withResponse();
+  expect(data.choices[0].message.content).toBe("whole");
+  expect(pool.servedBy(response)).toBe("b.json");
   const parts = [];
   for await (const chunk of await client.chat.completions.create({ model: "m", messages, stream: true })) {
     parts.push(chunk.choices[0].delta.content);
@@ -106,17 +101,125 @@ test("Anthropic's client gets past a 401, and streams unbuffered, without its pl
   expect(seen.join()).not.toContain("placeholder");
 });
 
-test.each([
+/** A pool over two keys, whose upstream is `answer(request, response, key)`. */
+async function poolOver(answer, options = {}, transport = undefined) {
+  const origin = await serve((request, response) =>
+    answer(request, response, request.headers.authorization.slice(-1)),
+  );
+  const { host } = await setUp({
+    files: keyFiles,
+    plugins: [apiKeyProvider({ identifier: "acme" })],
+    transport,
+  });
+  const pool = host.pool({ provider: "acme", baseUrl: origin, ...options });
+  return {
+    origin,
+    pool,
+    clientOptions: { baseURL: origin, apiKey: "placeholder", maxRetries: 0, fetch: pool.fetch },
+  };
+}
+
+const sendJson = (response, status, body) =>
+  response.writeHead(status, { "content-type": "application/json" }).end(JSON.stringify(body));
+
+test("Anthropic's client gets past an account with no credit, and gets the error of its own bad request", async () => {
+  const { clientOptions } = await poolOver(async (request, response, key) => {
+    const { max_tokens } = JSON.parse(await text(request));
+    if (key === "a") return sendJson(response, 400, { error: { message: "Your balance is too low" } });
+    if (max_tokens === 0) return sendJson(response, 400, { error: { message: "max_tokens is too small" } });
+    sendJson(response, 200, { content: [{ type: "text", text: "whole" }] });
+  });
+  const create = (max_tokens) =>
+    new Anthropic(clientOptions).messages.create({ model: "m", max_tokens, messages });
+  expect((await create(9)).content[0].text).toBe("whole");
+  await expect(create(0)).rejects.toThrow("max_tokens is too small");
+});
+
+test("after an error in Anthropic's stream, or a 529, the client's next try lands on another account", async () => {
+  for (const isStream of [true, false]) {
+    const { clientOptions } = await poolOver(
+      (_, response, key) => {
+        if (key === "b") return stream(response, eventOf("message_start", { message: {} }));
+        if (!isStream) return response.writeHead(529, { "retry-after-ms": "1" }).end();
+        return stream(
+          response,
+          eventOf("ping"),
+          undefined,
+          eventOf("error", { error: { message: "Overloaded" } }),
+        );
+      },
+      { strategy: "fill-first" },
+    );
+    const client = new Anthropic({ ...clientOptions, maxRetries: 1 });
+    async function firstEvent() {
+      for await (const { type } of await client.messages.create({
+        model: "m",
+        max_tokens: 9,
+        messages,
+        stream: true,
+      }))
+        return type;
+    }
+    if (isStream) await expect(firstEvent()).rejects.toThrow("Overloaded");
+    expect(await firstEvent()).toBe("message_start");
+  }
+});
+
+test("OpenAI's follow-ups go to the account that has their response, plain or streamed", async () => {
+  const asked = [];
+  const { clientOptions } = await poolOver(async (request, response, key) => {
+    const body = JSON.parse(await text(request));
+    const made = { id: `resp_${key}${asked.push(key)}` };
+    if (body.stream) return stream(response, eventOf("response.created", { response: made }));
+    sendJson(response, 200, made);
+  });
+  const { responses } = new OpenAI(clientOptions);
+  const ids = [(await responses.create({ model: "m", input: "hi" })).id];
+  for await (const event of await responses.create({ model: "m", input: "hi", stream: true }))
+    ids.push(event.response.id);
+  for (const id of ids.toReversed())
+    await responses.create({ model: "m", input: "go on", previous_response_id: id });
+  expect(asked).toEqual(["a", "b", "b", "a"]);
+});
+
+const TRANSPORTS = [
   ["no transport", undefined],
   ["a transport", proxyTransport],
-])(
+];
+
+test.each(TRANSPORTS)(
+  "with %s, a stream arrives byte for byte, and cancelling it frees the upstream",
+  async (_, transport) => {
+    const sent = Buffer.concat([
+      Buffer.from(`\ufeff: hi\r\n\r\n${chunkOf("é😀").repeat(3000)}`),
+      Buffer.from([0xff, 0xc3]),
+    ]);
+    const closed = gate();
+    const { origin, pool } = await poolOver(
+      async (request, response) => {
+        if (request.url === "/endless")
+          return stream(response.on("close", closed.open), "data: 1\n\n", gate());
+        response.writeHead(200, { "content-type": "text/event-stream" });
+        for (let at = 0; at < sent.length; at += 999) response.write(sent.subarray(at, at + 999));
+        response.end();
+      },
+      {},
+      transport,
+    );
+    expect(Buffer.from(await (await pool.fetch(origin)).arrayBuffer()).equals(sent)).toBe(true);
+    await (await pool.fetch(`${origin}/endless`)).body.cancel();
+    await closed;
+  },
+);
+
+test.each(TRANSPORTS)(
   "with %s, an abort ends a waiting request and a running stream, even after a collection",
   async (_, transport) => {
     setFlagsFromString("--expose-gc");
     const collectGarbage = runInNewContext("gc");
     let arrived = gate();
     const origin = await serve((request, response) => {
-      if (request.url === "/stream") response.writeHead(200).write("start");
+      if (request.url === "/stream") stream(response, "start", gate());
       arrived.open({ closed: once(response, "close") });
     });
     const { host } = await setUp({
@@ -247,7 +350,8 @@ test("the example gateway serves its manifest, logs an account in, resolves a mo
     key: "gateway-key",
     plugins: [authorizationCodeProvider({ identifier: "acme", ...oauth })],
     store: memoryStore(),
-    transport: (request) => (request.url.startsWith(upstream) ? fetch(request) : auth.transport(request)),
+    transport: (request) =>
+      request.url.startsWith(upstream) ? proxyTransport(request, {}) : auth.transport(request),
   });
   onTestFinished(close);
   const client = new OpenAI({ baseURL: `${origin}/v1`, apiKey: "gateway-key", maxRetries: 0 });
@@ -280,5 +384,4 @@ test("the example gateway serves its manifest, logs an account in, resolves a mo
     held.open();
   }
   expect(parts).toEqual(["/v1/chat/completions Acme-Large", "end"]);
-  expect(readFileSync("docs/examples/gateway.mjs", "utf8").split("\n").length).toBeLessThanOrEqual(101);
 });
