@@ -53,7 +53,12 @@ async function connect(provider, dialect, files = {}) {
     expect(server.issued).toBe(issued + 2);
     return (await reply.json()).served;
   }
-  return { ...world, server, logIn, refreshTwiceAndRequest };
+
+  const chat = (init = {}) =>
+    host
+      .pool({ provider: provider.identifier, baseUrl: API })
+      .fetch(`${API}/chat`, { method: "POST", body: "{}", ...init });
+  return { ...world, server, logIn, chat, refreshTwiceAndRequest };
 }
 
 function coderDialect(account = { id: "acct-1" }) {
@@ -118,11 +123,11 @@ test("a device flow that is not RFC 8628", async () => {
 });
 
 test("a JSON token request that repeats the state, from a pasted code#state, and a beta header", async () => {
-  const { server, read, logIn, refreshTwiceAndRequest } = await connect(pastedCode.provider, {
+  const { server, read, logIn, chat, refreshTwiceAndRequest } = await connect(pastedCode.provider, {
     isJson: true,
     check({ path, fields, headers }, { approval }) {
       if (fields.code && fields.state !== approval.state) return refusal("invalid_request");
-      if (path.startsWith("/v1") && headers["anthropic-beta"] !== "your-oauth-beta")
+      if (path.startsWith("/v1") && !headers["anthropic-beta"]?.includes("your-oauth-beta"))
         return refusal("no_oauth", 401);
     },
     reply: (tokens) => ({
@@ -144,6 +149,8 @@ test("a JSON token request that repeats the state, from a pasted code#state, and
     account_uuid: "u-1",
     organization_uuid: "o-1",
   });
+  expect((await chat({ headers: { "anthropic-beta": "the-callers" } })).status).toBe(200);
+  expect(server.requests.at(-1).headers["anthropic-beta"]).toContain("the-callers");
 });
 
 test("a token that is traded by GET, where a failed trade does not lose the login", async () => {
@@ -211,12 +218,12 @@ test("a second login that brings no refresh token keeps the first one's", async 
 });
 
 test("the account's project goes into each request's body", async () => {
-  const { host, logIn } = await connect(projectLookup.provider, twinDialect());
-  const credential = await host.get(await logIn());
-  const body = JSON.stringify({ model: "large", project: "the caller's" });
-  const request = new Request(`${API}/chat`, { method: "POST", body });
-  const prepared = await projectLookup.provider.prepare(request, credential);
-  expect(await prepared.json()).toEqual({ model: "large", project: "p-1" });
+  const { server, logIn, chat } = await connect(projectLookup.provider, twinDialect());
+  await logIn();
+  expect((await chat({ body: JSON.stringify({ model: "large", project: "the caller's" }) })).status).toBe(
+    200,
+  );
+  expect(server.requests.at(-1).fields).toEqual({ model: "large", project: "p-1" });
 });
 
 const kept = { provider_plugin_kit: expect.anything(), last_refresh: expect.any(String) };
@@ -394,11 +401,12 @@ test("a client that registers itself is stored with its account, until its regis
   await expect(host.startLogin("kite")).rejects.toThrow("The client was not registered: HTTP 400");
 });
 
-test("a 403 is blamed on a stale token", () => {
-  const causeOf = (status) =>
-    registeredClient.provider.classify({ status, headers: new Headers(), text: "" })?.cause;
-  expect(causeOf(403)).toBe("token");
-  expect(causeOf(400)).toBeUndefined();
+test("a stale token that gets 403 is refreshed, and the request is served", async () => {
+  const { server, read, logIn, chat } = await connect(registeredClient.provider, kiteDialect());
+  const id = await logIn();
+  server.accessToken = "another";
+  expect((await chat()).status).toBe(200);
+  expect((await read(id)).access_token).toBe("at-2");
 });
 
 test("each example is short", () => {
