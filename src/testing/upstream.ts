@@ -2,7 +2,7 @@ import type { JsonObject } from "../core/json.js";
 import { filterKeys, mapLeaves } from "../core/json-values.js";
 import { isAccountKind, isTimeKind, kindOf } from "../credential/keys.js";
 import { tokensIn } from "../credential/tokens.js";
-import { expiryOfReply } from "../providers/expiry.js";
+import { expiryOfReply } from "../providers/tokens.js";
 import { isErrorCode, isSecretPair, isTokenLike } from "../redaction/secrets.js";
 
 // The scenario's `fetch` shows once how its upstream answers. From that recording the checker plays the upstream.
