@@ -41,7 +41,10 @@
 #define BRIDGE_NODE "node"
 #endif
 
-/* A working child answers every call within 30 seconds, if only with an error. One that takes this long is stuck. */
+/*
+ * A working child answers a call within 30 seconds, if only with an error. One that takes this long is stuck. A chat
+ * may take longer, and meanwhile the child sends replies to no call.
+ */
 #ifndef BRIDGE_TIMEOUT_SECONDS
 #define BRIDGE_TIMEOUT_SECONDS 45
 #endif
@@ -58,6 +61,7 @@ enum {
   MAX_METHOD_BYTES = 256,
   MAX_BODY_BYTES = 128 * 1024 * 1024,
   MAX_THREADS = 512,
+  CHAT_TIMEOUT_SECONDS = 24 * 60 * 60,
   STOP_WAIT_MS = 2000,
   RESTART_PAUSE_MS = 3000,
   PAUSE_STEP_MS = 5,
@@ -356,6 +360,45 @@ static void start_host_call(child *from, const frame *request) {
   refuse_host_call(from, request->id, "The server cannot take another call now");
 }
 
+/* A stream to a client that a child has begun and not ended. */
+typedef struct stream {
+  char id[32];
+  struct stream *next;
+} stream;
+
+/* Keeps the list of a child's streams up to date with one of its calls, whose JSON starts with the stream's id. */
+static void track_stream(stream **link, const frame *request) {
+  bool is_emit = strcmp(request->method, "host.stream.emit") == 0;
+  if (!is_emit && strcmp(request->method, "host.stream.close") != 0) return;
+  char start[64] = {0};
+  memcpy(start, request->body.data, request->body.length < sizeof start ? request->body.length : sizeof start - 1);
+  stream named = {.next = NULL};
+  if (sscanf(start, "{\"stream_id\":\"%31[^\"]", named.id) != 1) return;
+
+  while (*link && strcmp((*link)->id, named.id) != 0) link = &(*link)->next;
+  stream *known = *link;
+  if (is_emit && !known) {
+    *link = copy_of(&named, sizeof named).data;
+  } else if (!is_emit && known) {
+    *link = known->next;
+    free(known);
+  }
+}
+
+/* Ends the streams of a child that has gone, whose clients would otherwise wait for ever. */
+static void end_streams(child *from, stream *streams) {
+  while (streams) {
+    char json[128];
+    snprintf(json, sizeof json, "{\"stream_id\":\"%s\",\"error\":\"unexpected EOF: the plugin's process ended\"}",
+             streams->id);
+    frame request = {.method = "host.stream.close", .body = copy_of(json, strlen(json))};
+    if (request.body.data) start_host_call(from, &request);
+    stream *ended = streams;
+    streams = ended->next;
+    free(ended);
+  }
+}
+
 static void replace_child(void);
 
 /* Only this thread kills and reaps its child, so it never signals a process id that has been reused. */
@@ -363,7 +406,11 @@ static void *run_watcher(void *argument) {
   child *watched = argument;
   const char *fault = NULL;
   frame request;
-  while (read_frame(watched->child_calls.socket, &request, &fault)) start_host_call(watched, &request);
+  stream *streams = NULL;
+  while (read_frame(watched->child_calls.socket, &request, &fault)) {
+    track_stream(&streams, &request);
+    start_host_call(watched, &request);
+  }
   pthread_mutex_lock(&lock);
   if (current == watched) current = NULL;
   pthread_mutex_unlock(&lock);
@@ -379,6 +426,7 @@ static void *run_watcher(void *argument) {
   watched->wait_status = status;
   for (waiter *each = watched->waiters; each; each = each->next) pthread_cond_signal(&each->changed);
   pthread_mutex_unlock(&lock);
+  end_streams(watched, streams);
   replace_child();
   leave_thread(watched);
   return NULL;
@@ -528,11 +576,15 @@ static void await_reply(child *asked, waiter *self, const struct timespec *deadl
   for (waiter *each = asked->waiters; each; each = each->next) pthread_cond_signal(&each->changed);
 }
 
+static bool is_chat(const char *method) {
+  return strncmp(method, "executor.", strlen("executor.")) == 0 && strcmp(method, "executor.identifier") != 0;
+}
+
 /* Makes one call. The caller holds `lock`, which is released while this writes and waits. */
 static outcome ask_child(child *asked, const char *method, buffer request, buffer *reply, char *message) {
   struct timespec deadline;
   clock_gettime(CLOCK_MONOTONIC, &deadline);
-  deadline.tv_sec += BRIDGE_TIMEOUT_SECONDS;
+  deadline.tv_sec += is_chat(method) ? CHAT_TIMEOUT_SECONDS : BRIDGE_TIMEOUT_SECONDS;
   waiter self = {.id = ++asked->last_id, .next = asked->waiters};
   pthread_cond_init(&self.changed, NULL);
   asked->waiters = &self;
@@ -618,9 +670,9 @@ static int call_plugin(const char *method, const uint8_t *data, size_t length, b
   buffer request = {(void *)data, length};
   char message[MESSAGE_BYTES];
   outcome result = try_call(method, request, reply, message);
-  /* A refresh or a poll may have spent its token already. Every other call is safe to make twice. */
+  /* A refresh or a poll may have spent its token already, and a chat its quota. Every other call is safe to repeat. */
   bool is_poll = strcmp(method, "auth.login.poll") == 0;
-  bool may_repeat = !is_poll && strcmp(method, "auth.refresh") != 0;
+  bool may_repeat = !is_poll && !is_chat(method) && strcmp(method, "auth.refresh") != 0;
   if (result == NOT_SENT || (result == LOST && may_repeat)) result = try_call(method, request, reply, message);
 
   /* An error would end the operator's login, which the next child can carry on. */

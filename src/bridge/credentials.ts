@@ -9,6 +9,7 @@ import { isExpired, isRevoked } from "../credential/health.js";
 import { hasUnseenToken, type Snapshot } from "../credential/snapshot.js";
 import { closeEngine, type Engine } from "../host/engine.js";
 import { saveLogin } from "../host/enroll.js";
+import type { Entry } from "../host/entry.js";
 import type { CredentialFile } from "../host/file.js";
 import { SCAN_MS } from "../host/scheduler.js";
 import { type CredentialStore, memoryStore } from "../host/store.js";
@@ -110,6 +111,7 @@ export class Folders {
 // The server's calls about credentials, answered from the engine that this library's own host uses.
 
 type RefreshRequest = Message<"AuthRefreshRequest">;
+type Credential = Pick<RefreshRequest, "id" | "storage" | "attributes">;
 type PollRequest = Message<"AuthLoginPollRequest">;
 type PollReply = Message<"AuthLoginPollResponse">;
 
@@ -128,7 +130,7 @@ export async function parseFile(
 }
 
 /** The credential's file. One that has none is kept in memory, under its id. */
-async function fileOf(folders: Folders, { id = "", attributes }: RefreshRequest, text: string) {
+async function fileOf(folders: Folders, { id = "", attributes }: Credential, text: string) {
   const onDisk = folders.open(attributes?.path);
   if (onDisk) return onDisk;
   const engine = folders.engineFor(undefined);
@@ -150,11 +152,34 @@ async function isServerBehind({ engine, file }: ServerFile, snapshot: Snapshot, 
 }
 
 /** The position of the record that the server has asked about. */
-function indexOf({ id: asked }: RefreshRequest, name: string, snapshot: Snapshot): number {
+function indexOf({ id: asked }: Credential, name: string, snapshot: Snapshot): number {
   const ids = snapshot.records.map((_, index) => goId({ name, snapshot }, index));
   // For a file in a subfolder, the server's id starts with that folder.
   const index = ids.findIndex((id) => asked === id || asked?.endsWith(`/${id}`));
   return Math.max(0, index);
+}
+
+/** Reads the file. A process that replaces a dead one is shown no file, and the server's memory may be the newer. */
+async function readBoth(file: CredentialFile, serversText: string): Promise<void> {
+  if (!file.lastSnapshot) await file.show(serversText);
+  await file.sync();
+}
+
+/** @throws `not-found`, or why the file cannot be read. */
+function entryIn({ engine, file }: ServerFile, request: Credential): Entry {
+  const entry = file.snapshot && engine.catalog.entriesIn(file)[indexOf(request, file.name, file.snapshot)];
+  if (entry) return entry;
+  throw (
+    file.error ?? new PluginKitError("not-found", "The credential's file is missing, or is not this plugin's")
+  );
+}
+
+/** The credential that the server has chosen for a chat. The server shows each change of a file, so none is read again. */
+export async function credentialOfChat(folders: Folders, chat: Credential) {
+  const text = String(chat.storage ?? "");
+  const { engine, file } = await fileOf(folders, chat, text);
+  if (!file.snapshot || !chat.attributes?.path) await readBoth(file, text);
+  return { engine, entry: entryIn({ engine, file }, chat) };
 }
 
 /** Answers `auth.refresh` from the credential's file, which is refreshed unless the server is only behind. */
@@ -165,13 +190,9 @@ export async function refreshFile(
 ): Promise<Message<"AuthRefreshResponse">> {
   const text = String(request.storage ?? "");
   const { engine, file } = await fileOf(folders, request, text);
-  // A process that replaces a dead one is shown no file, and the server's memory may be the newer of the two.
-  if (!file.lastSnapshot) await file.show(text);
-  await file.sync();
-  const { snapshot: before } = file;
-  const entry = before && engine.catalog.entriesIn(file)[indexOf(request, file.name, before)];
-  if (!entry)
-    throw file.error ?? new PluginKitError("not-found", "Its file is missing, or is not this plugin's");
+  await readBoth(file, text);
+  const entry = entryIn({ engine, file }, request);
+  const before = entry.snapshot;
 
   if (!(await isServerBehind({ engine, file }, before, text))) {
     await engine.refresher.refreshNow(entry, undefined);

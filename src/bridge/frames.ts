@@ -5,6 +5,7 @@ import type { Call } from "../wire/rpc.js";
 // The Node side of the frames that bridge.c describes.
 
 const HEADER_BYTES = 12;
+const HEARTBEAT_MS = 10_000;
 const SHARED_BUFFER_BYTES = 1_048_576;
 
 interface Frame {
@@ -60,9 +61,14 @@ function frameReader(onFrame: (frame: Frame) => void): (chunk: Buffer) => void {
 /** Answers the calls that come on `socket`. `answer` must never reject. `onEnd` is called when they end. */
 export function answerCalls(socket: Duplex, answer: Call, onEnd: () => void): void {
   const send = frameWriter(socket);
+  let unanswered = 0;
   async function receive({ id, method, body }: Frame): Promise<void> {
+    unanswered++;
     send({ id, method: "", body: await answer(method, body) });
+    unanswered--;
   }
+  // During a long chat, a reply to no call tells bridge.c that this process is not stuck.
+  setInterval(() => unanswered > 0 && send({ id: 0, method: "", body: "" }), HEARTBEAT_MS).unref();
   socket.on("data", frameReader(receive)).on("end", onEnd).on("error", onEnd);
 }
 

@@ -1,19 +1,26 @@
 import { fstatSync } from "node:fs";
 import { Socket } from "node:net";
-import { callable, checked, optional } from "../core/checks.js";
+import { callable, checked, isGiven, optional } from "../core/checks.js";
 import { waitAtMost, withDeadline } from "../core/deadline.js";
 import { PluginKitError } from "../core/error.js";
+import { own } from "../core/json-values.js";
 import { inTurn, limiter } from "../core/limiter.js";
 import { knownOptions } from "../core/options.js";
 import type { AuthHostOptions } from "../host/types.js";
 import { type ProviderPlugin, providerId } from "../plugin/define.js";
 import { TIMEOUT_MS } from "../wire/client.js";
 import { type Call, decodeMessage, failure, invoke, serve } from "../wire/rpc.js";
+import { type ChatFormat, FORMATS, type Format } from "./formats.js";
 import { answerCalls, makeCalls } from "./frames.js";
 import { bridgeService } from "./service.js";
 
 /** What {@link servePlugin} takes. */
 export interface ServeOptions {
+  /**
+   * What the upstream speaks. With it, this process sends the chats, as a pool would, and the server translates.
+   * Without it, the server sends OpenAI's chat completions itself, unless the plugin has `prepare`.
+   */
+  readonly format?: ChatFormat | undefined;
   /**
    * Sends the plugin's requests, and is needed for a credential that has its own proxy. It must
    * use `via.proxyUrl` when there is one, and obey the request's `redirect` and `signal`.
@@ -68,6 +75,21 @@ function bridgeSocket(fd: number): Socket {
   );
 }
 
+/**
+ * The format in which this process sends chats, if it does. Only here can `prepare` be applied.
+ *
+ * @throws `invalid-argument`
+ */
+function formatFor(plugin: ProviderPlugin, given: ChatFormat | undefined): Format | undefined {
+  if (!isGiven(given)) return plugin?.auth?.prepare && FORMATS.openai;
+  const format = own(FORMATS, String(given));
+  if (!format)
+    throw new PluginKitError("invalid-argument", `format must be one of ${Object.keys(FORMATS).join(", ")}`);
+  if (!plugin?.auth?.authorize)
+    throw new PluginKitError("invalid-argument", "format needs a plugin with auth.authorize");
+  return format;
+}
+
 /** Why the server could send no chat request for a plugin's credentials, if that is known from its shape. */
 function missingForChats({ auth, models }: ProviderPlugin): string | undefined {
   if (auth && !auth.authorize) return "has no auth.authorize";
@@ -93,7 +115,7 @@ function missingForChats({ auth, models }: ProviderPlugin): string | undefined {
  * ```
  */
 export function servePlugin(plugin: ProviderPlugin, options: ServeOptions = {}): void {
-  const { transport } = knownOptions(options, ["transport"]);
+  const { transport, format } = knownOptions(options, ["transport", "format"]);
   checked("invalid-argument", "options", (at) => optional(callable, transport, at, "transport"));
 
   // The bridge gives each call a thread of its own, so log lines go one at a time to stay in order.
@@ -103,7 +125,12 @@ export function servePlugin(plugin: ProviderPlugin, options: ServeOptions = {}):
     method === "host.log"
       ? inTurn(nextLogTurn(), () => callServer(method, payload))
       : callServer(method, payload);
-  const { service, resume, finish } = bridgeService(plugin, callHost, transport ?? undefined);
+  const { service, resume, finish } = bridgeService(
+    plugin,
+    callHost,
+    transport ?? undefined,
+    formatFor(plugin, format),
+  );
   checkIdentifier(plugin);
   const handle = serve(service);
   /** While a child that replaces a dead one is taking its configuration. */
@@ -123,6 +150,12 @@ export function servePlugin(plugin: ProviderPlugin, options: ServeOptions = {}):
     return answering.catch((error) => (method === "auth.login.poll" ? PENDING : failure(error)));
   }
 
+  /** A chat takes as long as its upstream does. */
+  async function answerChat(method: string, payload: string): Promise<string> {
+    if (restoring) await restoring;
+    return handle(method, payload);
+  }
+
   async function restore(payload: string): Promise<string> {
     const reply = await answerInTime("plugin.register", payload);
     const { ok, error } = decodeMessage("Envelope", reply);
@@ -139,6 +172,7 @@ export function servePlugin(plugin: ProviderPlugin, options: ServeOptions = {}):
   const answer: Call = (method, payload) => {
     // This call gets no answer, so the bridge treats it as one that a crashed child has lost.
     if (isExiting) return new Promise(() => {});
+    if (method.startsWith("executor.")) return answerChat(method, payload);
     if (method !== "bridge.restore") return answerInTime(method, payload);
     restoring = restore(payload);
     return restoring;

@@ -8,9 +8,10 @@ import { type ProviderPlugin, providerId } from "../plugin/define.js";
 import { type CallContext, type HostInfo, logged } from "../wire/call-context.js";
 import { TIMEOUT_MS, TOKEN_TIMEOUT_MS } from "../wire/client.js";
 import { pluginSide } from "../wire/handler.js";
-import { sendThroughHost } from "../wire/host-calls.js";
+import { sendThroughHost, streamThroughHost } from "../wire/host-calls.js";
 import { documentIn } from "../wire/records.js";
 import type { Call, Message, Service } from "../wire/rpc.js";
+import { executorService } from "./chats.js";
 import {
   Folders,
   loginSaver,
@@ -20,6 +21,7 @@ import {
   refreshFile,
   resumeAfterRestart,
 } from "./credentials.js";
+import type { Format } from "./formats.js";
 import { ModelCache } from "./model-cache.js";
 import { send, type Transport } from "./network.js";
 
@@ -35,9 +37,19 @@ interface BridgeService {
 }
 
 /** The wire's methods for a plugin that runs beside CLIProxyAPI, and so can read and write its folder. */
-export function bridgeService(plugin: ProviderPlugin, callHost: Call, transport: Transport): BridgeService {
+export function bridgeService(
+  plugin: ProviderPlugin,
+  callHost: Call,
+  transport: Transport,
+  format: Format | undefined,
+): BridgeService {
   const folders = new Folders(engineOn);
-  const side = pluginSide(plugin, { callHost, send: sendForPlugin, saveLogin: loginSaver(folders) });
+  const side = pluginSide(plugin, {
+    callHost,
+    send: sendForPlugin,
+    saveLogin: loginSaver(folders),
+    hasExecutor: format !== undefined,
+  });
   const wire = side.service as Required<Service>;
   const models = new ModelCache();
   let configYaml: unknown;
@@ -52,6 +64,18 @@ export function bridgeService(plugin: ProviderPlugin, callHost: Call, transport:
   function sendForPlugin(request: Request, info: HostInfo): Promise<Response> {
     const sendThroughServer = (sent: Request) => sendThroughHost(callHost, info.callbackId, sent);
     return send(request, { host: info.host, ownProxy: info.ownProxy, transport, sendThroughServer });
+  }
+
+  function sendChat(request: Request, ownProxy: string | undefined, callbackId: string | undefined) {
+    const sendThroughServer = (sent: Request) => streamThroughHost(callHost, callbackId, sent);
+    // A chat does not bring the server's settings. Just after a restart, a transport could not be told its proxy.
+    const isProxyKnown = host !== undefined || ownProxy !== undefined;
+    return send(request, {
+      host,
+      ownProxy,
+      transport: isProxyKnown ? transport : undefined,
+      sendThroughServer,
+    });
   }
 
   function engineOn(store: CredentialStore, authDir: string | undefined): Engine {
@@ -79,7 +103,15 @@ export function bridgeService(plugin: ProviderPlugin, callHost: Call, transport:
     const registration = await wire["plugin.register"](request, signal);
     if (request.configYaml !== configYaml) models.clear();
     configYaml = request.configYaml;
-    return registration;
+    if (!format) return registration;
+    // In any other scope, the server drops an executor whose models one of its own providers also has.
+    const executor = {
+      executor: true,
+      modelScope: "oauth",
+      inputFormats: format.names,
+      outputFormats: format.names,
+    };
+    return { ...registration, capabilities: { ...registration.capabilities, ...executor } };
   }
 
   function parse(request: Message<"AuthParseRequest">, signal: AbortSignal | undefined) {
@@ -104,6 +136,8 @@ export function bridgeService(plugin: ProviderPlugin, callHost: Call, transport:
       );
     },
     ...(auth.refresh && { "auth.refresh": refresh }),
+    ...(format &&
+      executorService({ provider: providerId(auth.identifier), format, folders, callHost, send: sendChat })),
   });
 
   /** A discovery may be retried long after the server's call, so it has a deadline of its own. */

@@ -74,8 +74,8 @@ export function httpUrl(text: unknown, what: string): URL {
   return url;
 }
 
-/** A `Response` of a body already read. Some statuses may have none. */
-export const toResponse = (status: number, headers: HeadersInit, body: Uint8Array<ArrayBuffer>): Response =>
+/** A `Response`, without its body if the status allows none. */
+export const toResponse = (status: number, headers: HeadersInit, body: BodyInit): Response =>
   new Response(status === 204 || status === 205 || status === 304 ? null : body, { status, headers });
 
 export const isHeaderName = (text: string): boolean => /^[\w!#$%&'*+.^`|~-]+$/.test(text);

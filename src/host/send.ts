@@ -89,15 +89,17 @@ async function authorized(
 /**
  * Sends a request with a credential: without what belongs to the caller, with what `authorize`, the file and
  * `prepare` add, and through the credential's proxy. If the credential cannot carry it, nothing is sent and the
- * cause is returned. So a rejection means that the upstream may have seen the request.
+ * cause is returned. So a rejection means that the upstream may have seen the request. The bridge has a `send` of
+ * its own.
  */
 export async function sendWithCredential(
   engine: Engine,
   entry: Entry,
   request: CallerRequest,
+  send: Engine["plugins"]["send"] = (...given) => engine.plugins.send(...given),
 ): Promise<Response | PluginKitError> {
   const prepared = await authorized(engine, entry, request).catch(asError);
   request.init.signal?.throwIfAborted();
   if (prepared instanceof Error) return prepared;
-  return engine.plugins.send(...prepared, entry.snapshot.proxyUrl);
+  return send(...prepared, entry.snapshot.proxyUrl);
 }

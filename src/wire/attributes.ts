@@ -70,19 +70,19 @@ function headerAttributes(headers: Authorization["headers"], operators: Attribut
  * logged and `base_url` is left out, so that Go sends nothing. `name` is the credential's, for that log line.
  */
 export function withAuthorization(credential: Credential, name: string, context: CallContext): Attributes {
-  const { auth, isGoHost } = context;
+  const { auth, isGoHost, hasExecutor } = context;
   const operators = isGoHost ? operatorHeaders(credential.metadata) : {};
   if (!auth?.authorize) return { ...credential.attributes, ...operators };
 
   const { api_key: _, base_url, ...others } = credential.attributes;
   try {
     const { headers, baseUrl = base_url } = callAuthorize(auth, credential);
-    if (isGoHost) checkSendable(headers, baseUrl);
+    if (isGoHost && !hasExecutor) checkSendable(headers, baseUrl);
     return {
       ...others,
       ...headerAttributes(headers, operators),
       ...operators,
-      ...(baseUrl && { base_url: baseUrl }),
+      ...(baseUrl && !hasExecutor && { base_url: baseUrl }),
       // Without this, Go takes a record that has an `api_key` for one that never needs a refresh.
       auth_kind: "oauth",
     };

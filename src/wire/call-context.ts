@@ -18,19 +18,27 @@ export interface CallContext {
   readonly provider: string;
   /** False for this library's own client, which needs none of the care that Go's host does. */
   readonly isGoHost: boolean;
+  /** Whether the plugin sends chats itself, so that Go's host must not. */
+  readonly hasExecutor: boolean;
   readonly call: Caller;
   now(): number;
   /** Tells the operator what is wrong with the credential called `name`. */
   logError(name: string, fault: string): void;
 }
 
-export function callContextOf(plugin: ProviderPlugin, request: HostInfo, call: Caller): CallContext {
+export function callContextOf(
+  plugin: ProviderPlugin,
+  request: HostInfo,
+  call: Caller,
+  hasExecutor: boolean,
+): CallContext {
   const { auth } = plugin;
   const provider = auth ? providerId(auth.identifier) : modelOwner(plugin);
   return {
     auth,
     provider,
     isGoHost: !request.isKitHost,
+    hasExecutor,
     call,
     now: () => Date.now() + (request.clockOffsetMs ?? 0),
     logError: (name, fault) =>

@@ -161,6 +161,7 @@ export interface HandlerOptions {
   /** Sends the plugin's requests in place of `host.http.do`. */
   readonly send?: ((request: Request, info: HostInfo) => Promise<Response>) | undefined;
   readonly saveLogin?: SaveLogin | undefined;
+  readonly hasExecutor?: boolean | undefined;
 }
 
 /** Gives the way to call the plugin for a request. */
@@ -178,7 +179,7 @@ function orIdle(given: AbortSignal | undefined): () => AbortSignal {
 /** A plugin's methods as decoded messages, for the handler and for the native bridge, which adds to them. */
 export function pluginSide(
   plugin: ProviderPlugin,
-  { callHost, send, saveLogin }: HandlerOptions,
+  { callHost, send, saveLogin, hasExecutor = false }: HandlerOptions,
 ): { service: Service; contextFor: ContextFor; callerFor: CallerFor } {
   const { metadata, auth, models } = definePlugin(plugin);
   const lacks = auth ? OPTIONAL_METHODS.filter((name) => !auth[name]) : [];
@@ -215,7 +216,7 @@ export function pluginSide(
 
   const contextFor: ContextFor = (request, signal) => {
     if (isShutDown) throw new PluginKitError("closed", "The plugin has been shut down");
-    return callContextOf(plugin, request, callerFor(request, orIdle(signal)));
+    return callContextOf(plugin, request, callerFor(request, orIdle(signal)), hasExecutor);
   };
 
   async function configure(text: string, signal: AbortSignal | undefined): Promise<void> {

@@ -18,6 +18,7 @@ const hostConfig = struct({
 });
 
 const callbackId = ["host_callback_id", string] as const;
+const streamId = ["stream_id", string] as const;
 
 /** What every request to a plugin's providers carries. */
 const context = {
@@ -138,7 +139,14 @@ export const MESSAGES = {
     lacks: ["lacks", strings],
     capabilities: [
       "capabilities",
-      struct({ auth: ["auth_provider", bool], models: ["model_provider", bool] }),
+      struct({
+        auth: ["auth_provider", bool],
+        models: ["model_provider", bool],
+        executor: ["executor", bool],
+        modelScope: ["executor_model_scope", string],
+        inputFormats: ["executor_input_formats", strings],
+        outputFormats: ["executor_output_formats", strings],
+      }),
     ],
   }),
   IdentifierResponse: struct({ identifier: ["identifier", string] }),
@@ -180,6 +188,28 @@ export const MESSAGES = {
     models: ["Models", listOf(model)],
     authUpdate: ["AuthUpdate", authData],
   }),
+  ExecutorRequest: struct({
+    id: ["AuthID", string],
+    storage: ["StorageJSON", bytes],
+    attributes: ["AuthAttributes", mapOf(string)],
+    model: ["Model", string],
+    alt: ["Alt", string],
+    headers: ["Headers", headers],
+    metadata: ["Metadata", struct({ requestPath: ["request_path", string] })],
+    original: ["OriginalRequest", bytes],
+    payload: ["Payload", bytes],
+    streamId,
+    callbackId,
+  }),
+  ExecutorResponse: struct({ payload: ["Payload", bytes], headers: ["Headers", headers] }),
+  HostHTTPStreamResponse: struct({ status: ["status_code", int64], headers: ["headers", headers], streamId }),
+  // Go has a type for each call about a stream, with some of these fields.
+  StreamChunk: struct({
+    streamId,
+    payload: ["payload", bytes],
+    error: ["error", string],
+    done: ["done", bool],
+  }),
   HostHTTPRequest: struct({
     callbackId,
     ...httpRequest,
@@ -218,6 +248,15 @@ export const METHODS = {
   "auth.refresh": ["AuthRefreshRequest", "AuthRefreshResponse"],
   "model.static": ["StaticModelRequest", "ModelResponse"],
   "model.for_auth": ["AuthModelRequest", "ModelResponse"],
+  "executor.identifier": ["Empty", "IdentifierResponse"],
+  "executor.execute": ["ExecutorRequest", "ExecutorResponse"],
+  "executor.execute_stream": ["ExecutorRequest", "ExecutorResponse"],
+  "executor.count_tokens": ["ExecutorRequest", "ExecutorResponse"],
+  "host.stream.emit": ["StreamChunk", "Empty"],
+  "host.stream.close": ["StreamChunk", "Empty"],
+  "host.http.do_stream": ["HostHTTPRequest", "HostHTTPStreamResponse"],
+  "host.http.stream_read": ["StreamChunk", "StreamChunk"],
+  "host.http.stream_close": ["StreamChunk", "Empty"],
   "host.http.do": ["HostHTTPRequest", "HTTPResponse"],
   "host.auth.list": ["Empty", "HostAuthListResponse"],
   "host.log": ["HostLogRequest", "Empty"],

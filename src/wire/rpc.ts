@@ -29,6 +29,8 @@ export type RequestOf<M extends Method> = Message<(typeof METHODS)[M][0]>;
 export type ResultOf<M extends Method> = Message<(typeof METHODS)[M][1]>;
 
 const MAX_PAYLOAD_LENGTH = 33_554_432;
+/** A chat may hold images, and its message has it twice, in base64. */
+const MAX_CHAT_LENGTH = 4 * MAX_PAYLOAD_LENGTH;
 
 /** @throws `invalid-argument` for a name that is not a message type's. */
 function codecOf<T extends MessageType>(type: T): Codec<Message<T>, unknown> {
@@ -58,7 +60,11 @@ export function decodeMessage<T extends MessageType>(type: T, payload: string): 
     if (typeof payload !== "string") return mismatch(payload, at, undefined, "JSON text");
     if (payload.charCodeAt(0) === 0xfeff)
       return report(at, undefined, "invalid-json", "starts with a byte-order mark");
-    const value = parseShallowJson(payload, MAX_PAYLOAD_LENGTH, at);
+    const value = parseShallowJson(
+      payload,
+      type === "ExecutorRequest" ? MAX_CHAT_LENGTH : MAX_PAYLOAD_LENGTH,
+      at,
+    );
     return value === undefined ? undefined : codec.read(value ?? {}, at);
   });
 }
@@ -87,8 +93,22 @@ export type Service = {
   ) => ResultOf<M> | Promise<ResultOf<M>>;
 };
 
+/** A chat's failure, with the HTTP status that Go's host acts on. Its message must be safe to send. */
+export class StatusError extends Error {
+  readonly status: number;
+
+  constructor(status: number, message: string) {
+    super(message);
+    this.status = status;
+  }
+}
+
 /** The envelope for an error. Only our own error's message is passed on. */
 export function failure(thrown: unknown): string {
+  if (thrown instanceof StatusError) {
+    const { status: httpStatus, message } = thrown;
+    return encodeMessage("Envelope", { ok: false, error: { code: "upstream", message, httpStatus } });
+  }
   const error = asError(thrown);
   const { code, retryAfterMs } = error;
   if (code === "revoked")

@@ -1,8 +1,11 @@
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { createServer } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { answerChat, FORMATS } from "../bridge/chat-formats.mjs";
+import { BINARY, installServer } from "../bridge/real-server.mjs";
 import { compile, compileBridge, hasCompiler, here, speakFrames, writeScript } from "../bridge/support.mjs";
 import { median } from "./measure.mjs";
 
@@ -77,6 +80,52 @@ async function memory(folder) {
   ];
 }
 
+const CLIENTS = 16;
+
+/** Plain chats through the real server: those that the plugin's process sends, beside those that the server sends. */
+async function chats(folder) {
+  const api = createServer((request, response) => {
+    request.resume().on("end", () => answerChat(response, FORMATS.openai, false, "Hello"));
+  }).listen(0, "127.0.0.1");
+  await once(api, "listening");
+  const upstream = `http://127.0.0.1:${api.address().port}`;
+  const plugins = { builtin: { kind: "key" }, executor: { kind: "key", format: "openai" } };
+  const server = await installServer({ folder, upstream, plugins });
+  for (const type of Object.keys(plugins)) server.add(`${type}.json`, { type, api_key: "key" });
+
+  async function perSecond(model) {
+    const start = performance.now();
+    let count = 0;
+    async function keepChatting() {
+      for (; performance.now() < start + 1500; count++) {
+        if ((await server.chat(model)) !== "Hello") throw new Error("A chat failed");
+      }
+    }
+    await Promise.all(Array.from({ length: CLIENTS }, keepChatting));
+    return count / ((performance.now() - start) / 1000);
+  }
+
+  try {
+    await server.start("builtin-large", "executor-large");
+    const all = [];
+    for (let round = 0; round < 9; round++)
+      all.push({ ours: await perSecond("executor-large"), builtIn: await perSecond("builtin-large") });
+    // The first two rounds only warm up.
+    const rounds = all.slice(2);
+    const rate = (name) => `${Math.round(median(rounds.map((round) => round[name])))} a second`;
+    return {
+      path: "A chat sent with `format`",
+      input: `${CLIENTS} clients, in CLIProxyAPI`,
+      value: rate("ours"),
+      ratio: median(rounds.map(({ ours, builtIn }) => builtIn / ours)),
+      against: `its own executor, ${rate("builtIn")}`,
+    };
+  } finally {
+    await server.stop();
+    api.close();
+  }
+}
+
 export default async function* () {
   if (!hasCompiler) return console.log("| Skipped: the bridge's rows need cc on Linux | | | | | |");
   const folder = mkdtempSync(join(tmpdir(), "plugin-kit-bench-"));
@@ -89,6 +138,8 @@ export default async function* () {
     yield roundTrip(folder, "a 2 KB credential", "auth.parse", parse(2000));
     yield roundTrip(folder, "a 30 KB credential", "auth.parse", parse(30_000));
     yield* await memory(folder);
+    if (BINARY) yield await chats(mkdtempSync(join(folder, "server-")));
+    else console.log("| Skipped: the row of chats needs TEST_CLIPROXYAPI | | | | | |");
   } finally {
     rmSync(folder, { recursive: true });
   }

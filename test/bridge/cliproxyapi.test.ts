@@ -1,9 +1,5 @@
-// Runs the real server. Set TEST_CLIPROXYAPI to the path of its binary, built with cgo.
-import { spawn } from "node:child_process";
-import { once } from "node:events";
-import { copyFileSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
-import { createServer } from "node:net";
-import { dirname, join, resolve } from "node:path";
+// Logins and tokens in the real server.
+import { readdirSync } from "node:fs";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { buildManifest } from "provider-plugin-kit";
@@ -11,125 +7,20 @@ import { createAuthHost } from "provider-plugin-kit/host";
 import { fileStore } from "provider-plugin-kit/node";
 import { oauthProvider } from "provider-plugin-kit/providers";
 import { createRouter, toCliProxyConfig } from "provider-plugin-kit/sidecar";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { chat as chatBody, entry } from "../support/entries.js";
-import { temporaryFolder } from "../support/folders.js";
 import { serve } from "../support/server.js";
-import { childrenOf, compileBridge, writeScript } from "./support.mjs";
+import { install } from "./install.js";
+import { BINARY, CLOSED_PORT } from "./real-server.mjs";
 import { upstream } from "./upstream.js";
 import { holdRefresh, waitUntil } from "./waiting.js";
-
-const BINARY = process.env.TEST_CLIPROXYAPI;
-/** The server checks for updates whatever its configuration says. This proxy is a closed port, so nothing leaves. */
-const CLOSED_PORT = "http://127.0.0.1:1";
-
-async function freePort() {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address();
-  await once(server.close(), "close");
-  return port;
-}
-
-/** A folder for the server, with a plugin for each entry of `plugins`, whose values are its settings. */
-async function install(api, plugins, config = {}) {
-  const folder = temporaryFolder();
-  const auths = join(folder, "auths");
-  mkdirSync(auths);
-  mkdirSync(join(folder, "plugins"));
-  const library = compileBridge(join(folder, "bridge.so"));
-  for (const [identifier, settings] of Object.entries(plugins)) {
-    copyFileSync(library, join(folder, "plugins", `${identifier}.so`));
-    const script = join(folder, "plugins", `${identifier}.mjs`);
-    writeScript(script, "served-plugin.mjs", { origin: api.origin, identifier, ...settings });
-  }
-  const port = await freePort();
-  const configs = Object.fromEntries(Object.keys(plugins).map((id) => [id, { enabled: true }]));
-  const management = {
-    "secret-key": "operator",
-    "disable-control-panel": true,
-    "disable-auto-update-panel": true,
-  };
-  const yaml = JSON.stringify({
-    "request-retry": 0,
-    ...config,
-    host: "127.0.0.1",
-    port,
-    "auth-dir": "./auths",
-    "api-keys": ["client"],
-    "remote-management": management,
-    plugins: { enabled: true, dir: "./plugins", configs },
-  });
-
-  const origin = `http://127.0.0.1:${port}`;
-  const send = (path, key, init = {}) =>
-    fetch(origin + path, {
-      ...init,
-      headers: { authorization: `Bearer ${key}`, "content-type": "application/json" },
-    });
-  const manage = async (path, init) => (await send(`/v0/management/${path}`, "operator", init)).json();
-  const models = async () =>
-    (await (await send("/v1/models", "client")).json()).data?.map(({ id }) => id) ?? [];
-  const post = (body, signal) =>
-    send("/v1/chat/completions", "client", { method: "POST", body: JSON.stringify(body), signal });
-  let output = "";
-  let server;
-  let exited;
-
-  return {
-    auths,
-    manage,
-    models,
-    post,
-    output: () => output,
-    add: (name, json) => writeFileSync(join(auths, name), JSON.stringify(json)),
-    read: (name) => JSON.parse(readFileSync(join(auths, name), "utf8")),
-    async start(model) {
-      writeFileSync(join(folder, "config.yaml"), yaml);
-      const PATH = `${dirname(process.execPath)}:/usr/bin:/bin`;
-      const started = spawn(resolve(BINARY), ["-config", join(folder, "config.yaml"), "-local-model"], {
-        cwd: folder,
-        env: { HOME: folder, PATH, HTTPS_PROXY: CLOSED_PORT, HTTP_PROXY: CLOSED_PORT },
-      });
-      server = started;
-      // The plugins share the server's output, so it closes only when they have exited too.
-      const closed = once(started, "close");
-      exited = closed;
-      onTestFinished(async () => {
-        started.kill("SIGKILL");
-        await closed;
-      });
-      for (const stream of [started.stdout, started.stderr]) stream.on("data", (part) => (output += part));
-      const watchers = () => output.split("file watcher started").length;
-      const before = watchers();
-      await waitUntil(() => watchers() > before);
-      await waitUntil(() =>
-        models().then(
-          (all) => !model || all.includes(model),
-          () => false,
-        ),
-      );
-    },
-    stop(signal = "SIGTERM") {
-      server.kill(signal);
-      return exited;
-    },
-    /** The account that answered, or else the status. */
-    async chat(model = "acme-large", signal = undefined) {
-      const response = await post(chatBody(model), signal);
-      const body = await response.json();
-      return response.ok ? body.choices[0].message.content : response.status;
-    },
-    childPids: () => childrenOf(server.pid),
-  };
-}
 
 /** Starts a chat that gets 401, and waits until the refresh that follows has spent its token. */
 async function chatIntoRefresh(api, server) {
   const { spent, release } = holdRefresh(api);
   api.expire("ann");
   const client = new AbortController();
-  server.chat("acme-large", client.signal).catch(() => {});
+  server.chat("acme-large", { signal: client.signal }).catch(() => {});
   await spent;
   return { disconnect: () => client.abort(), release };
 }
@@ -222,9 +113,9 @@ describe.skipIf(!BINARY)("the real CLIProxyAPI (needs TEST_CLIPROXYAPI)", () => 
     expect(api.isLive(server.read("a.json").refresh_token)).toBe(true);
   });
 
-  test("with a transport, a refresh outlives a server that is killed", async () => {
+  test("a refresh outlives a server that is killed", async () => {
     const api = await upstream();
-    const server = await install(api, { acme: { transport: true } });
+    const server = await install(api, { acme: {} });
     server.add("a.json", api.newFile("ann"));
     await server.start("acme-large");
     const { release } = await chatIntoRefresh(api, server);
@@ -326,7 +217,7 @@ describe.skipIf(!BINARY)("the real CLIProxyAPI (needs TEST_CLIPROXYAPI)", () => 
     async function keepChatting(_, client) {
       for (let turn = client; Date.now() < end; turn++) {
         if (turn % 8 === 0) api.expire(names[client % names.length]);
-        await server.chat("acme-large", AbortSignal.timeout(5 + (turn % 30))).catch(() => {});
+        await server.chat("acme-large", { signal: AbortSignal.timeout(5 + (turn % 30)) }).catch(() => {});
       }
     }
     await Promise.all(Array.from({ length: 8 }, keepChatting));

@@ -86,8 +86,10 @@ function suite(name, flags) {
     let output = "";
     for (const stream of [host.stdout, host.stderr]) stream.on("data", (text) => (output += text));
     const logs = [];
+    const closedStreams = [];
     const call = speakFrames(host.stdio[3], async (method, request) => {
       if (method === "host.log") return void logs.push(request.message);
+      if (method === "host.stream.close") return void closedStreams.push(request.stream_id);
       return { StatusCode: 200, Body: base64(await onHttp(request.url)) };
     });
     await call("test.load");
@@ -105,6 +107,7 @@ function suite(name, flags) {
       folder,
       script,
       logs,
+      closedStreams,
       call,
       end,
       parse: (order = {}) => call("auth.parse", { RawJSON: base64(order) }).then(fileIn),
@@ -171,6 +174,15 @@ function suite(name, flags) {
     await waitUntil(() => childrenOf(host.pid).some((child) => child !== pid));
     expect((await parse()).config).toBe("region: eu");
     await finish();
+  });
+
+  test("the streams that a dead child has left open are ended", async () => {
+    const { refresh, closedStreams, finish } = await load();
+    const about = (method, stream_id) => frame(999, `host.stream.${method}`, JSON.stringify({ stream_id }));
+    const frames = [..."12321"].map((id) => about("emit", id)).concat(about("close", "2"));
+    await refresh({ write: Buffer.concat(frames).toString("hex"), fd: 4, exit: 3 });
+    await finish();
+    expect(closedStreams.toSorted()).toEqual(["1", "2", "3"]);
   });
 
   test("no call runs in a child that could not be configured again, and a new configuration mends it", async () => {

@@ -39,5 +39,5 @@ servePlugin(
     auth: providerOf(settings),
     models: switches.discovers ? { modelsForAuth } : { staticModels: () => [{ id: `${identifier}-large` }] },
   },
-  { transport: switches.transport ? transport : undefined },
+  { format: switches.format, transport: switches.transport ? transport : undefined },
 );

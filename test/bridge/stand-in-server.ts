@@ -24,10 +24,12 @@ export async function start(settings = {}, given = {}) {
   child.stdout.on("data", (text) => (output += text));
   const logs = [];
   const requests = [];
+  const streamed = [];
   const call = speakFrames(child.stdio[3]);
   speakFrames(child.stdio[4], async (method, request) => {
     if (method === "host.log") return void logs.push(request);
     if (method === "host.auth.list") return { files: given.listed };
+    if (method.startsWith("host.stream.")) return void streamed.push({ method, ...request });
     requests.push(request);
     if (given.onHttp) return given.onHttp(request);
     const body = request.body && Buffer.from(request.body, "base64");
@@ -53,7 +55,7 @@ export async function start(settings = {}, given = {}) {
   const poll = async ({ State, Metadata }) =>
     (await call("auth.login.poll", { State, Metadata, Host: { ...Host, AuthDir: folder } })).result;
   return {
-    ...{ api, folder, child, exited, logs, requests, call, path, read, write, parse, ask, poll },
+    ...{ api, folder, child, exited, logs, requests, streamed, call, path, read, write, parse, ask, poll },
     output: () => output,
     /** For a plugin with the `skips` switch. */
     skip50Seconds: () => child.kill("SIGUSR2"),

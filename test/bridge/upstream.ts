@@ -1,6 +1,7 @@
 import { createHash, randomBytes } from "node:crypto";
 import { text } from "node:stream/consumers";
 import { serve } from "../support/server.js";
+import { answerChat, formatAt } from "./chat-formats.mjs";
 
 const newToken = (kind) => `${kind}-${randomBytes(12).toString("hex")}`;
 
@@ -58,21 +59,19 @@ export async function upstream({ lifetime = 3600, rotates = true } = {}) {
     return issue({ account: login.account });
   }
 
-  function chat(headers) {
+  function chat({ url, headers }, body, response) {
     const token = accessTokens.get(headers.authorization?.slice("Bearer ".length));
     const isValid = token && token.expiresAt > Date.now() && !token.grant.isRevoked;
     if (!isValid && !headers["x-api-key"]) {
       seen.rejected++;
-      return { error: { message: "bad token" }, status: 401 };
+      return response.writeHead(401).end('{"error":{"message":"bad token"}}');
     }
-    seen.chats.push({ headers });
-    const message = { role: "assistant", content: token?.grant.account ?? "key" };
-    return { object: "chat.completion", choices: [{ index: 0, message, finish_reason: "stop" }] };
+    seen.chats.push({ url, headers, body });
+    answerChat(response, formatAt(url), body.stream, token?.grant.account ?? "key");
   }
 
-  function answer({ url, headers }, body) {
+  function answer({ url }, body) {
     const form = new URLSearchParams(body);
-    if (url === "/v1/chat/completions") return chat(headers);
     if (url === "/token" && form.has("key")) return trade(form.get("key"));
     if (url === "/token" && form.has("refresh_token"))
       return refresh(form.get("refresh_token"), form.get("scope"));
@@ -89,13 +88,15 @@ export async function upstream({ lifetime = 3600, rotates = true } = {}) {
 
   const origin = await serve(async (request, response) => {
     const body = await text(request);
+    const chatBody = formatAt(request.url) && JSON.parse(body);
     const instead = hooks.instead[request.url];
     if (instead) {
       seen.unserved.push(request.url);
-      return instead(response, request);
+      return instead(response, chatBody);
     }
+    if (chatBody) return chat(request, chatBody, response);
     const reply = await answer(request, body);
-    response.writeHead(reply.status ?? (reply.error ? 400 : 200), { "content-type": "application/json" });
+    response.writeHead(reply.error ? 400 : 200, { "content-type": "application/json" });
     response.end(JSON.stringify(reply));
   });
 

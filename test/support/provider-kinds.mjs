@@ -57,6 +57,14 @@ export function providerOf({ origin, kind = "device", identifier = "acme", anony
         deviceAuthorizationUrl: `${origin}/device`,
         afterTokens: ({ step }) => (step === "login" ? { access_token: "" } : {}),
       }),
+    // Each request's body names the account's project.
+    prepared: () => ({
+      ...providers.device(),
+      async prepare(request, { storage }) {
+        const body = { ...(await request.json()), project: `project of ${storage.account}` };
+        return new Request(request, { body: JSON.stringify(body) });
+      },
+    }),
     // Each file asks for its own scope.
     scoped: () => oauthProvider({ ...oauth, params: ({ storage }) => ({ scope: storage.scope }) }),
     // Each of a file's `accounts` is a record.
