@@ -190,8 +190,9 @@ describe.skipIf(!BINARY)("chats in the real CLIProxyAPI (needs TEST_CLIPROXYAPI)
     const { api, server } = await started({ format: "claude" }, { "proxy-url": proxy.origin });
     api.expire("ann");
     expect(await server.chat()).toBe("ann");
-    process.kill(server.childPids()[0], "SIGKILL");
-    await waitUntil(() => server.childPids().length === 0);
+    const [pid] = server.childPids();
+    process.kill(pid, "SIGKILL");
+    await waitUntil(() => !server.childPids().includes(pid));
     expect(await server.chat("acme-large", { stream: true })).toBe("ann");
     expect(proxy.paths).toEqual([claude.path, "/token", claude.path, claude.path]);
 
