@@ -55,12 +55,11 @@ export type Memory = {
       >
     | undefined;
   readonly lineage?: Omit<Lineage, "alias"> | undefined;
-  /** The storage's keys, besides well-known tokens and times, that refreshes and later logins have written. */
+  /** The storage's keys, besides well-known tokens and times, whose values logins and refreshes have replaced. */
   readonly renewed?: readonly string[] | undefined;
-  /** When the bridge last changed the file only to make CLIProxyAPI read it again. */
-  readonly touched_at?: string | undefined;
-  /** From earlier releases: more of `renewed`, and the digests of grants that were spent or were only replaced. */
+  /** Those that they have only added. */
   readonly added?: readonly string[] | undefined;
+  /** From earlier releases: the digests of grants that were spent, or were only replaced. */
   readonly spent?: readonly string[] | undefined;
   readonly enrolled?: readonly string[] | undefined;
 };

@@ -20,7 +20,7 @@ export interface Grant {
   readonly value: string | undefined;
   readonly storage: JsonObject;
   readonly digest: string;
-  /** False if the plugin said that a refresh uses nothing up. The lineage then only puts old saves in order. */
+  /** False if the plugin said that a refresh uses nothing up. The lineage then only recognises its earlier states. */
   readonly canBeSpent: boolean;
 }
 
@@ -40,12 +40,10 @@ function valuesIn(storage: JsonObject, isWanted: (key: string) => boolean): stri
   return values.sort();
 }
 
-/** The values that stand for a grant which has no name. */
-const partsOf = (storage: JsonObject): string[] => valuesIn(filterKeys(storage, mayHoldGrant), mayHoldGrant);
-
-/** Whether a storage has text under a name that does not say what it is. A plain key or access token has none. */
-const hasUnnamedText = (storage: JsonObject): boolean =>
-  stringsIn(storage, (key) => isPluginKey(key) && (kindOf(key) ?? "token") === "token").length > 0;
+/** The digest of a whole storage, less its times. It is part of the file format. */
+function digestOfStorage(storage: JsonObject): string {
+  return digestOf(valuesIn(storage, (key) => isPluginKey(key) && !isTimeKind(kindOf(key))).join("\0"));
+}
 
 /** The one value that a record's refresh may use up, if it is known. */
 export const grantValueOf = ({ grant, storage }: ParsedAuth): string | undefined =>
@@ -58,27 +56,38 @@ export function grantOf(records: readonly ParsedAuth[]): Grant | undefined {
     if (value) return { value, storage: record.storage, digest: digestOf(value), canBeSpent: true };
   }
   const [first] = records;
-  if (!first || !hasUnnamedText(first.storage)) return undefined;
-  const digest = digestOf(partsOf(first.storage).join("\0"));
-  return { value: undefined, storage: first.storage, digest, canBeSpent: first.grant === undefined };
+  if (!first) return undefined;
+  const { storage } = first;
+  return {
+    value: undefined,
+    storage,
+    digest: digestOfStorage(storage),
+    canBeSpent: first.grant === undefined,
+  };
 }
 
-/** Whether `other` has all of `grant`. A storage that stands for a grant may have gained keys. */
-export function isWithin(grant: Grant, other: Grant): boolean {
-  if (grant.value !== undefined) return grant.value === other.value;
-  const parts = new Set(partsOf(other.storage));
-  return partsOf(grant.storage).every((part) => parts.has(part));
+/** Whether a refresh has replaced a grant. A storage that stands for one may gain keys and earn access tokens. */
+function isReplaced(before: Grant, after: Grant | undefined): boolean {
+  if (!before.canBeSpent) return false;
+  if (before.value !== undefined) return before.value !== after?.value;
+  const remaining = new Set(valuesIn(after?.storage ?? {}, mayHoldGrant));
+  return valuesIn(filterKeys(before.storage, mayHoldGrant), mayHoldGrant).some(
+    (part) => !remaining.has(part),
+  );
 }
 
 /** A file's lineage after a refresh has turned the grant `before` into `after`. */
 export function lineageAfter(lineage: Lineage, before: Grant, after: Grant | undefined): Lineage {
-  if (after?.digest === before.digest) return lineage;
   // Every file with one client secret earns a refresh token of its own, and so starts a lineage of its own.
-  const hasEarnedValue = before.value === undefined && after?.value !== undefined;
-  if (after && (hasEarnedValue || isWithin(before, after)))
+  if (before.value === undefined && after?.value !== undefined)
     return inPlaceOf(lineage, firstGeneration(after.digest));
-  return nextGeneration(lineage, after?.digest ?? "");
+  const grant = after?.digest ?? "";
+  return isReplaced(before, after) ? nextGeneration(lineage, grant) : { ...lineage, grant };
 }
+
+/** Names a grant in whichever file it is. A whole storage changes with each access token, so its place names it. */
+export const grantName = ({ value, digest }: Grant, { origin, generation }: Lineage): string =>
+  value === undefined ? `${origin}-${generation}` : digest;
 
 /** Stands among a file's earlier lineages for those that it cannot name. */
 const UNNAMED = "...";
@@ -86,18 +95,13 @@ const UNNAMED = "...";
 /** Whether a file can name every grant that it has had. */
 export const hasWholeHistory = ({ earlier = {} }: Lineage): boolean => !(UNNAMED in earlier);
 
-/** The digest that earlier releases made of a storage with no refresh token. */
-function releasedDigest(storage: JsonObject): string {
-  return digestOf(valuesIn(storage, (key) => isPluginKey(key) && !isTimeKind(kindOf(key))).join("\0"));
-}
-
 /**
  * Where a file that holds `grant` stands. Without a record of that grant it is generation 0. Earlier releases
  * listed grants instead, and each of those counts as a lineage: one that a refresh has spent is at generation 1.
  */
 export function lineageOf(grant: Grant, { lineage, spent, enrolled, schedule }: Memory): Lineage {
   if (lineage?.grant === grant.digest) return lineage;
-  const alias = refreshTokenOf(grant.storage) ? undefined : releasedDigest(grant.storage);
+  const alias = refreshTokenOf(grant.storage) ? undefined : digestOfStorage(grant.storage);
   const earlier: Record<string, number> = {};
   for (const digest of enrolled ?? []) earlier[digest] = 0;
   for (const digest of spent ?? []) earlier[digest] = 1;

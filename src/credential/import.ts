@@ -1,35 +1,40 @@
 import type { JsonObject } from "../core/json.js";
 import { filterKeys, own, sameJson } from "../core/json-values.js";
+import { isSecretName } from "../redaction/secrets.js";
 import { type AccountMatch, identityOf, matchAccounts } from "./account.js";
 import { type Change, documentOf } from "./document.js";
-import { hasWholeHistory, isWithin } from "./grant.js";
+import { grantName, hasWholeHistory } from "./grant.js";
 import { isHostKey, withHostKeys } from "./host-keys.js";
-import { isEarlier, isSpent } from "./lineage.js";
+import { kindOf } from "./keys.js";
+import { isEarlier, isSuperseded } from "./lineage.js";
 import { catchUp } from "./refreshed.js";
 import { replaceChange } from "./replace.js";
 import { NEVER } from "./schedule.js";
 import { isRenewed, type Snapshot } from "./snapshot.js";
-import { isTokenOrTime, textsIn, tokensIn } from "./tokens.js";
+import { isTokenOrTime, stringsIn, textsIn, tokensIn } from "./tokens.js";
 
 /** What an imported text is to the stored credential. An `older` or a `newer` one is a state of that very credential. */
 type Relation = AccountMatch | "older" | "newer";
 
 const expiresSooner = (a: Snapshot, b: Snapshot) => (a.expiresAt ?? NEVER) < (b.expiresAt ?? -NEVER);
 
-/** Whether two credentials hold one grant. Beside different API keys, one refresh token is only a placeholder. */
+/** Whether two credentials hold one grant. Beside different keys or secrets, one refresh token is only a placeholder. */
 function holdOneGrant(stored: Snapshot, incoming: Snapshot): boolean {
-  if (!stored.grant || !incoming.grant || !isWithin(incoming.grant, stored.grant)) return false;
+  if (!stored.grant || !stored.lineage || !incoming.grant || !incoming.lineage) return false;
+  if (grantName(stored.grant, stored.lineage) !== grantName(incoming.grant, incoming.lineage)) return false;
+  const { renewed = [] } = stored.document.memory;
+  const isKey = (key: string) =>
+    kindOf(key) === "apiKey" || (!kindOf(key) && isSecretName(key) && !renewed.includes(key));
   const texts = textsIn(stored.grant.storage);
-  return tokensIn(incoming.grant.storage, "apiKey").every((key) => texts.has(key));
+  return stringsIn(incoming.grant.storage, isKey).every((key) => texts.has(key));
 }
 
 function relationOf(stored: Snapshot, incoming: Snapshot, isRevoked: boolean): Relation {
   if (stored.claim.provider !== incoming.claim.provider) return "different";
   if (stored.lineage && incoming.lineage) {
     if (isEarlier(stored.lineage, incoming.lineage)) return "newer";
-    if (isSpent(incoming.lineage, stored.lineage)) return "older";
-    // The grant of an earlier login may still work, and is better than a dead one.
-    if (isEarlier(incoming.lineage, stored.lineage)) return isRevoked ? "same" : "older";
+    if (isSuperseded(incoming.lineage, stored.lineage, isRevoked)) return "older";
+    if (isEarlier(incoming.lineage, stored.lineage)) return "same";
   }
   const identity = identityOf(incoming);
   const match = matchAccounts(identityOf(stored, identity.id), identity);
@@ -39,6 +44,9 @@ function relationOf(stored: Snapshot, incoming: Snapshot, isRevoked: boolean): R
 
 /** Whether another grant of the same account could be from before the stored one. */
 function mayBeOlder(stored: Snapshot, incoming: Snapshot): boolean {
+  // A client secret with no token yet is not an older token.
+  if (!stored.grant?.canBeSpent && tokensIn(incoming.records[0].storage, "accessToken").length === 0)
+    return false;
   if (incoming.expiresAt !== undefined) return expiresSooner(incoming, stored);
   return stored.lineage !== undefined && !hasWholeHistory(stored.lineage);
 }
@@ -70,7 +78,7 @@ export function planImport(
   const { document, claim, records, lineage } = incoming;
   const { disabled, prefix, proxyUrl } = document.fields;
   const hostKeys = { type: claim.provider, disabled, prefix, proxy_url: proxyUrl };
-  const content = { document, storage: records[0].storage, lineage, hostKeys };
+  const content = { document, storage: records[0].storage, lineage, hostKeys, isLogin: false };
   if (!stored) return { change: replaceChange(content, undefined) };
 
   const relation = relationOf(stored, incoming, isRevoked);

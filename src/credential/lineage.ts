@@ -58,3 +58,7 @@ export function isEarlier(lineage: Lineage, other: Lineage): boolean {
   const cameBefore = (a: Lineage, b: Lineage) => a.generation <= knownGeneration(a, b);
   return lineage.grant !== other.grant && cameBefore(lineage, other) && !cameBefore(other, lineage);
 }
+
+/** Whether a file that holds `live` must not go back to `lineage`. An earlier login is better than a dead grant. */
+export const isSuperseded = (lineage: Lineage, live: Lineage, isLiveRevoked: boolean): boolean =>
+  isEarlier(lineage, live) && (!isLiveRevoked || isSpent(lineage, live));

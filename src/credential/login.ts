@@ -57,7 +57,8 @@ export function withLogin(stored: Snapshot | undefined, login: NewLogin, now: nu
   const lineage = grant && firstGeneration(grant.digest);
   const old = stored && { snapshot: stored, isSameAccount: true };
   const document = loginDocument(login, lineage);
-  const replace = replaceChange({ document, storage, lineage, hostKeys: { proxy_url: proxyUrl } }, old);
+  const hostKeys = { proxy_url: proxyUrl };
+  const replace = replaceChange({ document, storage, lineage, hostKeys, isLogin: true }, old);
 
   const kept = keepsRefreshToken(old, storage) ? stored?.grant : undefined;
   const given = timesIn(records);

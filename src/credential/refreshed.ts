@@ -1,5 +1,5 @@
 import type { JsonObject } from "../core/json.js";
-import { filterKeys, mapLeaves, nonEmpty, sameJson } from "../core/json-values.js";
+import { filterKeys, mapLeaves, nonEmpty, own, sameJson } from "../core/json-values.js";
 import { type Change, type Document, type Memory, savedLineage } from "./document.js";
 import { type Grant, grantOf, lineageAfter, mayHoldGrant, type ParsedAuth } from "./grant.js";
 import { isTimeKind, kindOf } from "./keys.js";
@@ -67,13 +67,18 @@ export function lineageWith({ grant, lineage }: Snapshot, after: Grant | undefin
   return after && firstGeneration(after.digest);
 }
 
-/** A file's `renewed` keys, once the keys of `written` have been written too. */
-export function renewedKeys(
+/** The keys that a file remembers as the plugin's, once the plugin has written `written` into `storage`. */
+export function issuedKeys(
   { renewed = [], added = [] }: Memory,
-  written: JsonObject = {},
-): Memory["renewed"] {
-  const isUnnamed = (key: string, value: unknown) => isPluginKey(key) && !isTokenOrTime(key, value);
-  return nonEmpty([...new Set([...renewed, ...added, ...Object.keys(filterKeys(written, isUnnamed))])]);
+  storage: JsonObject,
+  written: JsonObject,
+): Pick<Memory, "renewed" | "added"> {
+  const isUnnamedChange = (key: string, value: unknown) =>
+    isPluginKey(key) && !isTokenOrTime(key, value) && !sameJson(value, own(storage, key));
+  const keys = Object.keys(filterKeys(written, isUnnamedChange));
+  const allRenewed = new Set([...renewed, ...keys.filter((key) => Object.hasOwn(storage, key))]);
+  const allAdded = new Set([...added, ...keys].filter((key) => !allRenewed.has(key)));
+  return { renewed: nonEmpty([...allRenewed]), added: nonEmpty([...allAdded]) };
 }
 
 /** Adds to what a change makes a file remember, if the change applies. */
@@ -96,7 +101,7 @@ export function withUpdate(
   const lineage = claim.hasRefresh && lineageWith(snapshot, grantOf((refreshed.claim ?? claim).parsed));
   const change = remembering(mergeChange(snapshot, storage, update, refreshed.times), ({ memory }) => ({
     lineage: lineage ? savedLineage(lineage) : undefined,
-    renewed: renewedKeys(memory, update.storage),
+    ...issuedKeys(memory, storage, update.storage),
   }));
   return { change, claim };
 }
@@ -138,9 +143,12 @@ export function shareOf(holder: Snapshot, refreshed: Refreshed): Kept | undefine
 /** Gives `earlier`, an old save of a file, what logins and refreshes have since written in `live`. The rest stays. */
 export function catchUp(earlier: Snapshot, live: Snapshot): Kept {
   const { memory } = live.document;
-  const renewed = [memory, earlier.document.memory].flatMap((each) => renewedKeys(each) ?? []);
-  const isIssued = (key: string, value: unknown) => renewed.includes(key) || isTokenOrTime(key, value);
   const [record] = earlier.records;
+  const renewed = [memory, earlier.document.memory].flatMap((each) => each.renewed ?? []);
+  // A key that was only ever added has had one value, so another in the old save is an edit.
+  const missing = memory.added?.filter((key) => !Object.hasOwn(record.storage, key)) ?? [];
+  const isIssued = (key: string, value: unknown) =>
+    renewed.includes(key) || missing.includes(key) || isTokenOrTime(key, value);
   const update = readUpdate(record, { storage: filterKeys(live.records[0].storage, isIssued) });
   const change = remembering(mergeChange(earlier, record.storage, update), ({ json }) => ({
     ...memory,

@@ -1,13 +1,14 @@
 import type { JsonObject } from "../core/json.js";
-import { defined, dropLeaves, eachLeaf, filterKeys, own, sameJson } from "../core/json-values.js";
+import { defined, dropLeaves, eachLeaf, filterKeys, own, someLeaf } from "../core/json-values.js";
+import { isSecretName } from "../redaction/secrets.js";
 import { type Change, type Document, documentOf, type Memory, savedLineage } from "./document.js";
 import { isHostKey, withHostKeys } from "./host-keys.js";
 import { isAccountKind, isTimeKind, isTokenKind, keyName, kindOf } from "./keys.js";
 import { inPlaceOf, type Lineage } from "./lineage.js";
-import { renewedKeys } from "./refreshed.js";
+import { issuedKeys } from "./refreshed.js";
 import { followRotations } from "./rotation.js";
 import type { Snapshot } from "./snapshot.js";
-import { refreshTokenOf } from "./tokens.js";
+import { isPluginKey, refreshTokenOf, stringsIn, tokensIn } from "./tokens.js";
 import { keepRefreshTokens } from "./update.js";
 
 // A login or an import puts new content in place of a file's old tokens, and keeps the operator's keys.
@@ -19,6 +20,8 @@ export interface Incoming {
   readonly lineage: Lineage | undefined;
   /** The host's keys that it sets. The file keeps the others. */
   readonly hostKeys: JsonObject;
+  /** What a login brings is the plugin's. What an import brings, its tokens aside, is the operator's. */
+  readonly isLogin: boolean;
 }
 
 /** The credential that is being replaced. */
@@ -62,38 +65,56 @@ function withoutOldTokens(json: JsonObject, { snapshot, isSameAccount }: Replace
   return followRotations(kept, rotations);
 }
 
-/** The file without the rest of what was its account's: its names, its grant, and what refreshes wrote. */
-function withoutAccount(json: JsonObject, { document, grant }: Snapshot): JsonObject {
-  const renewed = renewedKeys(document.memory) ?? [];
-  const kept = filterKeys(json, (key) => !isAccountKind(kindOf(key)) && !renewed.includes(key));
-  return dropLeaves(kept, (leaf) => leaf === grant?.value);
+const isPersonalKey = (key: string) =>
+  isTokenKind(kindOf(key)) || isAccountKind(kindOf(key)) || isSecretName(key);
+
+/** Whether a value is, or holds, a secret or the name of an account. */
+const isPersonal = (key: string, value: unknown): boolean =>
+  isAccountKind(kindOf(key)) || stringsIn({ [key]: value }, isPersonalKey).length > 0;
+
+/** The keys of a file that are its account's: its secrets, its names, and what logins and refreshes wrote. */
+function accountKeys(json: JsonObject, { document: { memory }, grant }: Snapshot): string[] {
+  const holdsGrant = (value: unknown) => someLeaf(value, (leaf) => leaf === grant?.value);
+  const found = filterKeys(
+    json,
+    (key, value) => isPluginKey(key) && (isPersonal(key, value) || holdsGrant(value)),
+  );
+  const label = json.label === memory.login?.[0]?.label ? ["label"] : [];
+  return [...Object.keys(found), ...label, ...(memory.renewed ?? []), ...(memory.added ?? [])];
 }
 
 function replacedJson(json: JsonObject, old: Replaced | undefined, next: JsonObject): JsonObject {
   const last = filterKeys(json, (key) => !isHostKey(key));
   if (!old) return { ...last, ...next };
   const kept = withoutOldTokens(last, old, next);
-  if (!old.isSameAccount) return { ...withoutAccount(kept, old.snapshot), ...next };
+  if (!old.isSameAccount) {
+    const former = accountKeys(last, old.snapshot);
+    return { ...filterKeys(kept, (key) => !former.includes(key)), ...next };
+  }
   const replaced = { ...kept, ...next };
   if (keepsRefreshToken(old, next))
     for (const key in next) replaced[key] = keepRefreshTokens(own(last, key), replaced[key], key);
   return replaced;
 }
 
-/** What the same account's file must remember, so that a save from before now is recognised and made good. */
-function historyAfter(old: Replaced, { document, storage, lineage }: Incoming): Memory {
-  const { lineage: last, records } = old.snapshot;
-  const written = filterKeys(storage, (key, value) => !sameJson(value, own(records[0].storage, key)));
-  const renewed = renewedKeys(old.snapshot.document.memory, written);
-  if (!last) return { renewed };
+/** What a file must remember, so that a save from before now is recognised and made good. */
+function historyAfter(old: Replaced | undefined, { document, storage, lineage, isLogin }: Incoming): Memory {
+  if (!old?.isSameAccount) return isLogin ? issuedKeys({}, {}, storage) : {};
+  const { lineage: last, grant, records } = old.snapshot;
+  // With no well-known token, any key of an import may be one.
+  const hasUnnamedTokens = grant?.canBeSpent && tokensIn(storage).length === 0;
+  const written = isLogin || hasUnnamedTokens ? storage : {};
+  const keys = issuedKeys(old.snapshot.document.memory, records[0].storage, written);
+  // A secret that nothing uses up may be imported again, after a wrong one.
+  if (!last || (!isLogin && !grant?.canBeSpent)) return keys;
   const isNewGrant = lineage && !keepsRefreshToken(old, document.json);
-  return { renewed, lineage: savedLineage(isNewGrant ? inPlaceOf(last, lineage) : last) };
+  return { ...keys, lineage: savedLineage(isNewGrant ? inPlaceOf(last, lineage) : last) };
 }
 
 /** The change that gives a file new content. */
 export function replaceChange(incoming: Incoming, old: Replaced | undefined): Change {
   const { document, hostKeys } = incoming;
-  const history = old?.isSameAccount ? historyAfter(old, incoming) : {};
+  const history = historyAfter(old, incoming);
   return (latest) => {
     const { disabled, prefix, proxyUrl } = latest?.fields ?? {};
     const json = replacedJson(latest?.json ?? {}, old, document.json);

@@ -37,11 +37,12 @@ export class Catalog {
   /** During the first load: the files that it has found so far. */
   #firstLoad: Set<CredentialFile> | undefined;
 
-  constructor(settings: Settings, plugins: Plugins, lifetime: Lifetime) {
+  constructor(settings: Settings, plugins: Plugins, lifetime: Lifetime, isRevoked: FileContext["isRevoked"]) {
     this.#context = {
       settings,
       plugins,
       lifetime,
+      isRevoked,
       onChange: (file, isOurs) => this.#onChange(file, isOurs),
       onKept: (file) => this.#unsaved.add(file),
       onEvent: (file, type, message) => this.announce(file, type, message),

@@ -1,4 +1,5 @@
 import { untilAborted, waitAtMost } from "../core/deadline.js";
+import { isRevoked } from "../credential/health.js";
 import { Catalog } from "./catalog.js";
 import type { CredentialFile } from "./file.js";
 import { Grants } from "./grants.js";
@@ -23,10 +24,10 @@ export interface Engine {
 export function createEngine(settings: Settings): Engine {
   const lifetime = new Lifetime(settings.waitUntil);
   const plugins = new Plugins(settings);
-  const catalog = new Catalog(settings, plugins, lifetime);
+  const catalog = new Catalog(settings, plugins, lifetime, (file) => isRevoked(refresher.healthOf(file)));
   const loader = new Loader(settings, catalog);
   const grants = new Grants(settings.store, catalog);
-  const refresher = new Refresher({ settings, lifetime, plugins, catalog, loader, grants });
+  const refresher: Refresher = new Refresher({ settings, lifetime, plugins, catalog, loader, grants });
   return { settings, lifetime, plugins, catalog, loader, grants, refresher };
 }
 

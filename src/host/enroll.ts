@@ -112,8 +112,14 @@ async function saveGrant(
       (account === undefined ? holdsAccount(snapshot, login, false) : account === record.account)
     );
   };
-  const known = catalog.entries().filter((entry) => entry.provider === provider && mayBeItsFile(entry));
   const wanted = loginFileName(provider, record);
+  // Of one account's files, the one with the plugin's name is taken first, and a backup last.
+  const rank = ({ file, snapshot }: Entry) =>
+    file.name === wanted ? 0 : snapshot.disabled || engine.grants.refusalOf(file) ? 2 : 1;
+  const known = catalog
+    .entries()
+    .filter((entry) => entry.provider === provider && mayBeItsFile(entry))
+    .sort((a, b) => rank(a) - rank(b) || (a.file.name < b.file.name ? -1 : 1));
   const numbered = Array.from({ length: MAX_NAMES_TRIED }, (_, index) => numberedName(wanted, index + 1));
   try {
     for (const name of new Set([...known.map(({ file }) => file.name), ...numbered])) {

@@ -4,7 +4,7 @@ import { PluginKitError } from "../core/error.js";
 import { sameJson } from "../core/json-values.js";
 import { asError } from "../core/network.js";
 import { type Change, type Document, readDocument, writeDocument } from "../credential/document.js";
-import { isEarlier } from "../credential/lineage.js";
+import { isSuperseded } from "../credential/lineage.js";
 import { catchUp, type Kept } from "../credential/refreshed.js";
 import { type Claim, type Snapshot, snapshotOf } from "../credential/snapshot.js";
 import { KeptChanges } from "./kept-changes.js";
@@ -23,6 +23,8 @@ export interface FileContext {
   /** The file's snapshot has changed. `isOurs` if this host created or edited it. */
   onChange(file: CredentialFile, isOurs: boolean): void;
   /** The file has changes that are not in the store yet. */
+  /** Whether the upstream has said that the file's grant is dead. */
+  isRevoked(file: CredentialFile): boolean;
   onKept(file: CredentialFile): void;
   onEvent(file: CredentialFile, type: AuthEvent["type"], message?: string): void;
 }
@@ -38,10 +40,12 @@ export interface Edit {
 const documentIn = (text: string | undefined) => (text === undefined ? undefined : readDocument(text));
 
 /** Whether a file has gone back to an earlier grant, as it does when an editor or CLIProxyAPI saves an old copy. */
-function isOldSave(next: Snapshot, last: Snapshot): boolean {
+function isOldSave(next: Snapshot, last: Snapshot, isRevoked: boolean): boolean {
   if (!next.canRefresh || !next.lineage || !last.lineage || next.claim.provider !== last.claim.provider)
     return false;
-  return isEarlier(next.lineage, last.lineage) && !sameJson(next.document.json, last.document.json);
+  return (
+    isSuperseded(next.lineage, last.lineage, isRevoked) && !sameJson(next.document.json, last.document.json)
+  );
 }
 
 /**
@@ -267,7 +271,8 @@ export class CredentialFile {
     this.#isMissing = next === undefined;
     if (next !== undefined) this.#snapshot = next ?? undefined;
     // The earlier state is never announced: `keep` puts the live tokens back before anyone can look.
-    if (last && next && isOldSave(next, last)) void this.keep(catchUp(next, last));
+    if (last && next && isOldSave(next, last, this.#context.isRevoked(this)))
+      void this.keep(catchUp(next, last));
     if (this.snapshot === (next ?? undefined)) this.#context.onChange(this, isOurs);
   }
 

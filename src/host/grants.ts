@@ -1,7 +1,7 @@
 import { quote } from "../core/checks.js";
 import { PluginKitError } from "../core/error.js";
 import { sameJson } from "../core/json-values.js";
-import { grantOf } from "../credential/grant.js";
+import { grantName, grantOf } from "../credential/grant.js";
 import { generationsOf, isSpent, type Lineage, namesOf, nextGeneration } from "../credential/lineage.js";
 import { lineageWith, type Refreshed, shareOf } from "../credential/refreshed.js";
 import type { Snapshot } from "../credential/snapshot.js";
@@ -18,7 +18,7 @@ const spendable = (snapshot: Snapshot | undefined): Lineage | undefined =>
 /** Names a file's grant among those of all providers, if it can be spent. */
 function keyOf(snapshot: Snapshot | undefined): string | undefined {
   const lineage = spendable(snapshot);
-  return lineage && `${snapshot?.claim.provider} ${lineage.grant}`;
+  return lineage && snapshot?.grant && `${snapshot.claim.provider} ${grantName(snapshot.grant, lineage)}`;
 }
 
 /** What a file has in common with any other that may hold its grant by now: that grant, its lineage, or its account. */
@@ -109,32 +109,32 @@ export class Grants {
   }
 
   #locksFor(file: CredentialFile): Locks {
-    const lineage = spendable(file.lastSnapshot);
-    if (!lineage) return {};
-    const name = (kind: string, digest: string) =>
-      `.${kind}-${digestOf(`${file.lastSnapshot?.claim.provider} ${digest}`)}.json`;
-    const hasRelatives = this.#relativesOf(file, file.lastSnapshot).length > 0;
+    const { lastSnapshot } = file;
+    const key = keyOf(lastSnapshot);
+    if (!key) return {};
+    const lineage = `${lastSnapshot?.claim.provider} ${lastSnapshot?.lineage?.origin}`;
+    const hasRelatives = this.#relativesOf(file, lastSnapshot).length > 0;
     return {
-      lineage: hasRelatives ? name("lineage", lineage.origin) : undefined,
-      grant: name("grant", lineage.grant),
+      grant: `.grant-${digestOf(key)}.json`,
+      lineage: hasRelatives ? `.lineage-${digestOf(lineage)}.json` : undefined,
     };
   }
 
-  /** Runs `work` under these locks and the file's, which is the only one that earlier releases take. */
+  /** Runs `work` under these locks and the file's. The grant's may be kept long, so whoever waits for it holds no other. */
   async #withLocks(file: CredentialFile, locks: Locks, work: () => Promise<boolean>): Promise<boolean> {
-    let releaseLineage: Release | undefined;
     let releaseGrant: Release | undefined;
+    let releaseLineage: Release | undefined;
     try {
-      if (locks.lineage) releaseLineage = await takeLock(this.#store, locks.lineage);
       if (locks.grant) releaseGrant = await takeLock(this.#store, locks.grant);
+      if (locks.lineage) releaseLineage = await takeLock(this.#store, locks.lineage);
       return await file.locked(work);
     } finally {
       // A copy may be a link to the file, so its write could finish only now.
       await Promise.all(this.#relativesOf(file, file.lastSnapshot).map(({ writing }) => writing));
+      await releaseLineage?.();
       // While the successor is only in memory, other hosts cannot tell that the stored grant is spent.
       if (file.saved && this.#locksFor(file).grant !== locks.grant) void file.saved.then(releaseGrant);
       else await releaseGrant?.();
-      await releaseLineage?.();
     }
   }
 

@@ -61,20 +61,18 @@ function refreshGrant({ refresh_token, expired }: OAuthStorage, now: number): Fi
 }
 
 /**
- * What to send for a refresh, and whether that may use the stored refresh token. One that `tokenRequest` never
- * reads is only a placeholder, which other accounts may hold too.
+ * A copy of the storage for the author's hooks, and a test of whether they could have sent its refresh token. One
+ * that no hook has read cannot have been used up. It is a placeholder, which other accounts may hold too.
  */
-async function tokenRequestFor(options: ClientOptions, storage: OAuthStorage, host: HostContext) {
-  if (!options.tokenRequest) return { request: refreshGrant(storage, host.now()), usesRefreshToken: true };
-  let usesRefreshToken = false;
+function watchRefreshToken(storage: OAuthStorage): { watched: OAuthStorage; wasRead(): boolean } {
+  let wasRead = false;
   const watched = Object.defineProperty({ ...storage }, "refresh_token", {
     get() {
-      usesRefreshToken = true;
+      wasRead = true;
       return storage.refresh_token;
     },
   });
-  const request = await options.tokenRequest(watched, host);
-  return { request, usesRefreshToken };
+  return { watched, wasRead: () => wasRead };
 }
 
 /** A reply that brings only a new refresh token. The old one may be spent, so it is kept, and the next refresh is soon. */
@@ -96,15 +94,16 @@ function refreshFailure(options: ClientOptions, reply: Reply, grant: string | un
 }
 
 async function refresh(options: ClientOptions, storage: OAuthStorage, host: HostContext) {
-  const step: OAuthStep = { step: "refresh", storage };
-  const { request, usesRefreshToken } = await tokenRequestFor(options, storage, host);
+  const { watched, wasRead } = watchRefreshToken(storage);
+  const request = await (options.tokenRequest?.(watched, host) ?? refreshGrant(watched, host.now()));
   const reply = await (request instanceof Request
     ? send(request, host)
-    : post(options, options.tokenUrl, request, step, host));
+    : post(options, options.tokenUrl, request, { step: "refresh", storage: watched }, host));
+  const usesRefreshToken = wasRead() || options.grant !== undefined;
 
   const tokens = grantedBy(reply);
   if (tokens) {
-    const result = await readReply(options, tokens, step, host);
+    const result = await readReply(options, tokens, { step: "refresh", storage }, host);
     if (usesRefreshToken || !storage.refresh_token) return result;
     return { ...result, storage: { ...result.storage, refresh_token: storage.refresh_token } };
   }

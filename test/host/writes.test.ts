@@ -1,8 +1,9 @@
 import fc from "fast-check";
+import { authError } from "provider-plugin-kit";
 import { memoryStore } from "provider-plugin-kit/host";
-import { apiKeyProvider } from "provider-plugin-kit/providers";
+import { apiKeyProvider, oauthProvider } from "provider-plugin-kit/providers";
 import { describe, expect, test, vi } from "vitest";
-import { acmeFile, HOUR, PLUGINS, setUp } from "../support/hosts.js";
+import { acmeFile, fail, HOUR, PLUGINS, setUp } from "../support/hosts.js";
 import { jwt } from "../support/oauth-server.js";
 import { gate } from "../support/plugins.js";
 
@@ -463,4 +464,152 @@ test("a copy gets an object under a token's name", async () => {
   const { host } = await setUp({ files: { "a.json": file, "b.json": file }, auth });
   await host.refresh("a.json");
   expect((await host.get("b.json")).storage.token).toEqual({ value: "pass-1" });
+});
+
+describe("what is the operator's", () => {
+  const shipped = (options) => [
+    oauthProvider({ identifier: "acme", clientId: "id", tokenUrl: "https://acme.test/token", ...options }),
+  ];
+  const trading = () => ({
+    plugins: shipped({ tokenRequest: ({ client_secret }) => ({ client_secret }) }),
+    transport: async (request) =>
+      Response.json({ access_token: `at-${new URLSearchParams(await request.text()).get("client_secret")}` }),
+  });
+
+  test("a setting that came by an import stays for the next key, and can be changed again", async () => {
+    const { importing, read } = await setUp({ files: {}, plugins: [apiKeyProvider({ identifier: "acme" })] });
+    const file = { type: "acme", api_key: "one", email: "a@acme.test" };
+    for (const base_url of ["https://us.acme.test", "https://eu.acme.test"])
+      await importing("a.json", { ...file, base_url });
+    await importing("a.json", { type: "acme", api_key: "two" }, { replace: true });
+    expect(await read()).toEqual({ type: "acme", api_key: "two", base_url: "https://eu.acme.test" });
+  });
+
+  test("an old tab keeps its edit of a key that a refresh has only added", async () => {
+    const plugins = shipped({ afterTokens: ({ storage }) => ({ region: storage.region ?? "default" }) });
+    const { host, disk, read } = await setUp({ using: "deviceCodeProvider", plugins });
+    await host.refresh("a.json");
+    const tab = await read();
+    await host.refresh("a.json");
+    await disk.write("a.json", JSON.stringify({ ...tab, region: "edited" }));
+    await host.load();
+    await host.close();
+    expect(await read()).toMatchObject({ refresh_token: "rt-2", region: "edited" });
+  });
+
+  test("another account inherits no secret, name or value of the former's login", async () => {
+    const { logIn, importing, edit, read } = await setUp({
+      using: "the test plugin",
+      files: {},
+    });
+    const { credentials } = await logIn({
+      access_token: "at-0",
+      refresh_token: "rt-0",
+      email: "a@acme.test",
+      device: "d",
+    });
+    const name = credentials[0].fileName;
+    await edit({ OPENAI_API_KEY: "sk-anns", extra: { account_id: "anns" }, region: "eu" }, name);
+    await importing(name, { type: "acme", refresh_token: "rt-50" }, { replace: true });
+    expect(await read(name)).toEqual({ type: "acme", disabled: false, region: "eu", refresh_token: "rt-50" });
+  });
+
+  test("a client secret can be changed, and changed back", async () => {
+    const { importing, token } = await setUp({ files: {}, ...trading() });
+    for (const client_secret of ["one", "typo", "one"]) {
+      await importing("a.json", { type: "acme", account: "service", client_secret });
+      expect(await token()).toBe(`at-${client_secret}`);
+    }
+  });
+
+  test("another secret beside the same placeholder is not served the former's token", async () => {
+    const { importing, token } = await setUp({ files: {}, ...trading() });
+    for (const client_secret of ["ann", "bob"]) {
+      await importing("a.json", { type: "acme", client_secret, refresh_token: "unused" }, { replace: true });
+      expect(await token()).toBe(`at-${client_secret}`);
+    }
+  });
+
+  test("a long-lived token is replaced only on purpose, and then even by a shorter-lived one", async () => {
+    const file = (access_token, year) => ({
+      type: "acme",
+      access_token,
+      token_type: "Bearer",
+      expired: `${year}-01-01T00:00:00Z`,
+    });
+    const { importing, token } = await setUp({
+      files: { "a.json": file("leaked", 2040) },
+      plugins: shipped(),
+    });
+    await expect(importing("a.json", file("other", 2041))).rejects.toMatchObject({ code: "conflict" });
+    await importing("a.json", file("new", 2035), { replace: true });
+    expect(await token()).toBe("new");
+  });
+
+  test("a refresh token that goes out in a header is still replaced by its successor", async () => {
+    const plugins = shipped({
+      tokenRequest: () => ({}),
+      headers: ({ storage }) => ({ "x-refresh": storage.refresh_token }),
+    });
+    const transport = () => Response.json({ access_token: "at-1", refresh_token: "rt-1" });
+    const { host, read } = await setUp({ plugins, transport });
+    await host.refresh("a.json");
+    expect((await read()).refresh_token).toBe("rt-1");
+  });
+});
+
+test("accounts whose storage differs only in the access token share nothing", async () => {
+  const file = (access_token) => ({ type: "acme", access_token, endpoint: "https://acme.test" });
+  const refresh = ({ storage }) => ({
+    storage: { access_token: `${storage.access_token}+`, endpoint: "https://own.test" },
+  });
+  const { host, read } = await setUp({
+    files: { "a.json": file("ann"), "b.json": file("bob") },
+    auth: { refresh },
+  });
+  await host.refresh("a.json");
+  expect(await read("b.json")).toEqual(file("bob"));
+  expect((await host.refresh("b.json")).storage.access_token).toBe("bob+");
+});
+
+describe("an account with a backup", () => {
+  const ann = (n) => ({ access_token: `at-${n}`, refresh_token: `rt-${n}`, email: "a@acme.test" });
+  async function loggedIn() {
+    const world = await setUp({ using: "deviceCodeProvider", files: {} });
+    const name = (await world.logIn(ann(0))).credentials[0].fileName;
+    return { ...world, name, backup: await world.read(name) };
+  }
+
+  test("logs in again into its own file", async () => {
+    const { another, disk, upstream, name, backup } = await loggedIn();
+    await disk.write("a copy.json", JSON.stringify({ ...backup, disabled: true }));
+    const host = await another();
+    upstream.login = ann(50);
+    const { credentials } = await host.waitForLogin((await host.startLogin("acme")).state);
+    expect(credentials[0].fileName).toBe(name);
+  });
+
+  test("can go back to it once the later login is revoked", async () => {
+    const { host, disk, logIn, upstream, token, name, backup } = await loggedIn();
+    await logIn(ann(50));
+    upstream.fault = fail(authError("revoked", "gone"));
+    await expect(host.refresh(name)).rejects.toMatchObject({ code: "revoked" });
+    await disk.write(name, JSON.stringify(backup));
+    await host.load();
+    expect(await token(name)).toBe("at-0");
+  });
+});
+
+test("a host that waits for a grant whose successor is unsaved does not hold up the host that has it", async () => {
+  const files = { "a.json": acmeFile(), "b.json": acmeFile() };
+  const { host, another, broken, upstream } = await setUp({ files });
+  const other = await another();
+  broken.add("write");
+  await host.refresh("a.json");
+  const waiting = other.refresh("b.json");
+  await new Promise(setImmediate);
+  expect((await host.refresh("a.json")).storage.access_token).toBe("at-2");
+  broken.clear();
+  await waiting;
+  expect(new Set(upstream.calls).size).toBe(upstream.calls.length);
 });
