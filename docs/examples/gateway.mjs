@@ -42,7 +42,7 @@ export async function startGateway({ registry, key, port = 0, ...hostOptions }) 
   await host.load();
   host.startAutoRefresh();
 
-  function chat(body, signal) {
+  function chat(body, { session_id }, signal) {
     const found = models.resolve(String(body.model));
     if (found.status !== "found") return refuse(404, `The model is ${found.status}`);
     if (found.provider.format !== "openai") return refuse(400, "The model's provider has another format");
@@ -50,7 +50,7 @@ export async function startGateway({ registry, key, port = 0, ...hostOptions }) 
     // An account's own API address, if it has one, replaces the part before the operation.
     const pool = host.pool({ provider: found.provider.id, baseUrl: url.replace(/\/chat\/completions$/, "") });
     const upstreamBody = JSON.stringify({ ...body, model: found.upstreamModel });
-    const headers = { "content-type": "application/json" };
+    const headers = { "content-type": "application/json", ...(session_id && { session_id }) };
     return pool.fetch(url, { method: "POST", headers, body: upstreamBody, signal });
   }
 
@@ -68,7 +68,7 @@ export async function startGateway({ registry, key, port = 0, ...hostOptions }) 
     const hasKey = isSame(Buffer.from(request.headers.authorization ?? ""), bearer);
     if (!hasKey) return refuse(401, "Send the gateway's key as a bearer token");
     if (pathname === "/accounts") return Response.json(host.list());
-    if (pathname === "/v1/chat/completions") return chat(await json(request), signal);
+    if (pathname === "/v1/chat/completions") return chat(await json(request), request.headers, signal);
     if (pathname !== "/login") return refuse(404, "There is no such route");
 
     const login = await host.startLogin((await json(request)).provider, {

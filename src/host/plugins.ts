@@ -80,7 +80,7 @@ export class Plugins {
     const proxyUrl = this.proxyFor(ownProxy);
     const { transport } = this.#settings;
     if (!transport) return fetch(input, init);
-    const request = input instanceof Request ? input : new Request(input, init);
+    const request = input instanceof Request && !init ? input : new Request(input, init);
     return keepAlive(request, await transport(request, proxyUrl ? { proxyUrl } : {}));
   }
 

@@ -12,12 +12,13 @@ const CALLERS_HEADERS = [
   // Its own key, or an SDK's placeholder for one.
   /authorization|authentication|api.?key|^key$|(?:^|[-_])(?:auth|token|secret|cookie)$/,
   /(?<!idempotency|cache|routing|affinity)[-_]key$/,
-  // Its own account.
+  // Its own account, and what a proxy in front of the gateway says of its user.
+  /oidc|jwt|principal/,
   /(?:^|[-_])(?:organi[sz]ation|org|project|workspace|account)(?:[-_](?:uu)?id)?$/,
   // The connection on which it came.
   /^(?:host|connection|keep-alive|content-length|transfer-encoding|accept-encoding|expect|upgrade|te|trailer)$/,
   // The proxies and CDNs that it passed.
-  /forwarded|(?:real|client|connecting)-ip$|^(?:via|cdn-loop)$/,
+  /forwarded|(?:real|client|connecting)-?ip$|^(?:via|cdn-loop)$/,
   /^(?:x-)?(?:proxy|cf(?!-aig)|cloudfront|amz-cf|fastly|vercel|envoy|fly)-/,
 ];
 const CALLERS_HEADER = new RegExp(CALLERS_HEADERS.map(({ source }) => source).join("|"));
@@ -70,7 +71,7 @@ async function authorized(
   { plugins, settings }: Engine,
   entry: Entry,
   request: CallerRequest,
-): Promise<[string | Request, RequestInit | undefined]> {
+): Promise<[string | Request, RequestInit]> {
   plugins.proxyFor(entry.snapshot.proxyUrl);
   const auth = plugins.auth(entry.provider);
   const authorization = entry.authorization(auth);
@@ -83,7 +84,7 @@ async function authorized(
   const unprepared = new Request(url, init);
   const prepare = () => callPrepare(auth, unprepared, entry.record);
   const prepared = await withDeadline("prepare", settings.timeoutMs, prepare, always.signal ?? undefined);
-  return [new Request(prepared, always), undefined];
+  return [prepared, always];
 }
 
 /**

@@ -7,13 +7,12 @@ import {
   chooseAnother,
   chooseFinal,
   chooseInTurn,
-  chooseUnwell,
   isWell,
   type Strategy,
   type Turn,
 } from "./choose.js";
 import type { History } from "./history.js";
-import type { Members } from "./members.js";
+import type { Members, Resting } from "./members.js";
 import type { Account, PoolHost } from "./port.js";
 import { isEventStream, readFirstEvents, reasonFor, responseIdIn, verdictOn } from "./replies.js";
 import { readStart, watchStart } from "./reply-start.js";
@@ -34,10 +33,10 @@ interface Refusal {
   /** Absent if the account could not send the request. */
   readonly reply: Response | undefined;
   readonly reason: () => string;
-  /** `open` until another account shows whose fault it was. `settled` if it is known not to be the request's. */
-  readonly blame: "open" | "settled";
-  /** Whether it is about the account's token. */
-  readonly isRejection: boolean;
+  /** Whether the account is to blame if another serves the request. If not, that is settled already. */
+  readonly isSuspect: boolean;
+  /** Whether it may say what is wrong with the request, rather than with the account. */
+  readonly mayBeRequests: boolean;
 }
 
 /** Other requests may replace a token while this one is under way. It follows them only so far. */
@@ -55,6 +54,8 @@ export class Attempts {
   readonly #request: PoolRequest;
   /** The account that made the response which the request continues. */
   readonly #owner: string | undefined;
+  /** The account that last served its conversation. */
+  readonly #home: string | undefined;
   readonly #asked = new Set<string>();
   /** By account, which makes their number that of the attempts. */
   readonly #refusals = new Map<string, Refusal>();
@@ -68,6 +69,7 @@ export class Attempts {
     this.#parts = parts;
     this.#request = request;
     this.#owner = parts.history.accountOf(request.previousResponse);
+    this.#home = parts.history.accountOf(request.conversation);
   }
 
   async run(): Promise<Response> {
@@ -87,9 +89,11 @@ export class Attempts {
 
   /** An account that can take the request, and has not been asked. */
   #candidate(id: string | undefined, now: number): Candidate | undefined {
-    const { host, members } = this.#parts;
+    const { host, members, maxAttempts } = this.#parts;
     if (id === undefined || this.#asked.has(id)) return undefined;
-    return members.candidate(host.find(id), this.#request.model, now);
+    const candidate = members.candidate(host.find(id), this.#request.model, now);
+    // A request starts no more slow refreshes than it could use.
+    return candidate && this.#slow.size >= maxAttempts && host.needsRefresh(id) ? undefined : candidate;
   }
 
   #candidates(now: number): Candidate[] {
@@ -97,8 +101,10 @@ export class Attempts {
   }
 
   #choose(now: number): Turn | undefined {
-    if (this.#refusals.size === 0) return this.#chooseFirst(now) ?? chooseUnwell(this.#candidates(now));
-    return this.#attemptsLeft > 1 ? chooseAnother(this.#candidates(now)) : chooseFinal(this.#candidates(now));
+    if (this.#refusals.size === 0) return this.#chooseFirst(now) ?? chooseFinal(this.#candidates(now));
+    if (this.#attemptsLeft > 1) return chooseAnother(this.#candidates(now));
+    // The conversation's account was passed over for being last, and may be the only one that can go on with it.
+    return this.#candidate(this.#home, now) ?? chooseFinal(this.#candidates(now));
   }
 
   #chooseFirst(now: number): Turn | undefined {
@@ -106,7 +112,7 @@ export class Attempts {
     const { conversation } = this.#request;
     const owner = this.#candidate(this.#owner, now);
     if (owner) return owner;
-    const home = this.#candidate(history.accountOf(conversation), now);
+    const home = this.#candidate(this.#home, now);
     if (home && !home.isLast) return home;
     return chooseInTurn(history.turnsOf(host.accounts()), strategy, conversation, ({ id }) => {
       const candidate = this.#candidate(id, now);
@@ -177,8 +183,11 @@ export class Attempts {
     // Its file may have changed since it was chosen.
     if (!members.allows(account, model)) return undefined;
 
+    const sentAt = host.now();
     const reply = await host.send(account, this.#request).catch((error) => {
-      this.#noteBrokenConnection(account, error);
+      // An SDK's timeout is an abort too, so only a quick one says nothing about the account.
+      if (!signal?.aborted || host.now() - sentAt > host.shortWaitMs)
+        this.#noteBrokenConnection(account, error);
       throw error;
     });
     if (reply instanceof Error) return this.#afterUnsent(account, reply);
@@ -190,9 +199,7 @@ export class Attempts {
 
   #noteBrokenConnection({ id }: Account, error: unknown): void {
     const { host, history } = this.#parts;
-    const { model, signal } = this.#request;
-    if (!signal?.aborted)
-      history.noteFailure(id, model, `The request failed: ${failureCode(error)}`, host.now());
+    history.noteFailure(id, this.#request.model, `The request failed: ${failureCode(error)}`, host.now());
   }
 
   /** Keeps an account's latest refusal. */
@@ -205,7 +212,7 @@ export class Attempts {
   #afterUnsent({ id }: Account, error: PluginKitError): undefined {
     this.#lastError = error;
     this.#parts.history.noteRefusal(id, this.#request.model);
-    this.#keep({ id, reply: undefined, reason: () => error.message, blame: "open", isRejection: false });
+    this.#keep({ id, reply: undefined, reason: () => error.message, isSuspect: true, mayBeRequests: false });
   }
 
   async #afterRefusal(account: Account, unread: Response): Promise<Response | undefined> {
@@ -225,8 +232,9 @@ export class Attempts {
     // An account is right to refuse a response that it does not have.
     const lacksResponse = previousResponse !== undefined && id !== this.#owner;
     if (!lacksResponse) history.noteRefusal(id, model);
-    const isSettled = waitMs > 0 || cause === "account" || lacksResponse;
-    this.#keep({ id, reply, reason, blame: isSettled ? "settled" : "open", isRejection: cause === "token" });
+    const isOpen = waitMs === 0 && cause !== "account";
+    const mayBeRequests = isOpen && cause !== "token" && !(lacksResponse && this.#owner);
+    this.#keep({ id, reply, reason, isSuspect: isOpen && !lacksResponse, mayBeRequests });
     return cause === "token" ? this.#retryWithNewToken(account) : undefined;
   }
 
@@ -244,10 +252,10 @@ export class Attempts {
   /** A success shows that the request was good, so the accounts that refused it were to blame. */
   #afterSuccess(account: Account, reply: Response): Response {
     const { host, history } = this.#parts;
-    const { model, conversation, makesResponse } = this.#request;
+    const { model, conversation, makesResponse, signal } = this.#request;
     if (this.#retries.has(account.id)) host.noteRepair(account);
-    for (const { id, blame, reason } of this.#refusals.values()) {
-      if (blame === "open" && id !== account.id) history.blame(id, model, reason(), host.now());
+    for (const { id, isSuspect, reason } of this.#refusals.values()) {
+      if (isSuspect && id !== account.id) history.blame(id, model, reason(), host.now());
     }
     if (conversation) history.remember(conversation, account.id);
 
@@ -259,7 +267,7 @@ export class Attempts {
         const hasId = makesResponse && this.#rememberResponse(account, text);
         return isStream ? this.#judgeStream(account, text, isAll) : hasId;
       },
-      fail: (error) => this.#noteBrokenConnection(account, error),
+      fail: (error) => signal?.aborted || this.#noteBrokenConnection(account, error),
     });
   }
 
@@ -285,25 +293,27 @@ export class Attempts {
   #mostUsefulReply(): Response {
     const { history, members } = this.#parts;
     const { model } = this.#request;
-    const standing = ({ id }: Refusal) => history.standing(id, model);
-    const mostBelievable = [...this.#refusals.values()]
+    const standing = ({ id }: { id: string }) => history.standing(id, model);
+    const refusals = [...this.#refusals.values()]
       .filter(({ reply }) => reply)
-      .sort((a, b) => Number(a.isRejection) - Number(b.isRejection) || standing(b) - standing(a));
-    const ownFault = mostBelievable.find(
-      (refusal) => refusal.blame === "open" && !refusal.isRejection && standing(refusal) >= 0,
-    );
-    const reply = ownFault?.reply ?? this.#soonestLimit() ?? mostBelievable[0]?.reply;
+      .sort((a, b) => standing(b) - standing(a));
+    const resting = members.resting(model);
+    // An account that has never served cannot fault a request which one that has served might take after its rest.
+    const leastStanding = resting.some((account) => standing(account) > 0) ? 1 : 0;
+    const faulting = refusals.filter(({ mayBeRequests }) => mayBeRequests);
+    const ownFault = faulting.find((refusal) => standing(refusal) >= leastStanding);
+    const reply = ownFault?.reply ?? this.#soonestLimit(resting) ?? (faulting[0] ?? refusals[0])?.reply;
     if (reply) return reply;
     throw this.#lastError ?? members.whyNone(model);
   }
 
   /** A 429 that says when to come back, if some account rests. It is that account's own, if it was asked. */
-  #soonestLimit(): Response | undefined {
-    const { host, history, members } = this.#parts;
-    const { model } = this.#request;
-    const soonest = members.soonestFree(model);
+  #soonestLimit(resting: readonly Resting[]): Response | undefined {
+    const { host, history } = this.#parts;
+    const owner = resting.find(({ id }) => id === this.#owner);
+    const soonest = owner ?? resting[0];
     if (!soonest) return undefined;
-    const isAnotherFree = this.#candidates(host.now()).some(({ isLast }) => !isLast);
+    const isAnotherFree = !owner && this.#candidates(host.now()).some(({ isLast }) => !isLast);
     const seconds = String(isAnotherFree ? 1 : Math.ceil(soonest.ms / 1000));
 
     const own = isAnotherFree ? undefined : this.#refusals.get(soonest.id)?.reply;

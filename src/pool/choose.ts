@@ -15,6 +15,8 @@ export interface Candidate extends Turn {
   readonly isLast: boolean;
   /** It has no token until a refresh ends. */
   readonly isRefreshing: boolean;
+  /** It has served this model or another. */
+  readonly hasServedAny: boolean;
   readonly servedAt: number;
   /** It has refused since it last served, even if the request was to blame. */
   readonly hasRefused: boolean;
@@ -72,10 +74,6 @@ export function chooseInTurn(
   return best(turns, (a, b) => byPriority(a, b) || amongEquals(a, b), isEligible);
 }
 
-/** The account for a new request when none is well. They take turns, so that a retry lands on another. */
-export const chooseUnwell = (candidates: readonly Candidate[]): Candidate | undefined =>
-  best(candidates, byLongestUntried);
-
 /** Those that pass `hasServed` go first: the one whose record has been clean longest, and then that served last. */
 function byRecord(hasServed: (candidate: Candidate) => boolean): Order {
   return (a, b) => {
@@ -85,15 +83,19 @@ function byRecord(hasServed: (candidate: Candidate) => boolean): Order {
 }
 
 const byAnySuccess = byRecord(({ servedAt }) => servedAt > 0);
+const byOtherModels: Order = (a, b) => Number(b.hasServedAny) - Number(a.hasServedAny);
 const byUnbrokenSuccess = byRecord(({ servedAt, hasRefused }) => servedAt > 0 && !hasRefused);
 
 /** The account to ask after a refusal. Any success counts, so that a bad request cannot hide a good account. */
 export const chooseAnother = (candidates: readonly Candidate[]): Candidate | undefined =>
-  best(candidates, (a, b) => byHealth(a, b) || byAnySuccess(a, b) || byLongestUntried(a, b));
+  best(
+    candidates,
+    (a, b) => byHealth(a, b) || byAnySuccess(a, b) || byOtherModels(a, b) || byLongestUntried(a, b),
+  );
 
 /**
- * The account for a request's last attempt. A success counts only if no refusal has followed it, so that requests
- * do not keep to the same few accounts after those have all stopped working.
+ * The account for a request's last attempt, or when none is well. A success counts only if no refusal has followed
+ * it, so that requests do not keep to the same few accounts after those have all stopped working.
  */
 export const chooseFinal = (candidates: readonly Candidate[]): Candidate | undefined =>
   best(candidates, (a, b) => byUnbrokenSuccess(a, b) || byHealth(a, b) || byLongestUntried(a, b));

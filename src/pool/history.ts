@@ -37,6 +37,7 @@ interface ModelHistory {
 interface AccountHistory extends Turn {
   priority: number;
   triedAt: number;
+  hasServed: boolean;
   /** One that holds for every model. */
   setback?: Setback | undefined;
   readonly models: Map<string, ModelHistory>;
@@ -96,6 +97,7 @@ export class History {
       isLast: leftOf(account?.setback, now) > 0 || leftOf(history?.setback, now) > 0,
       isRefreshing,
       triedAt: account?.triedAt ?? 0,
+      hasServedAny: account?.hasServed ?? false,
       servedAt: history?.servedAt ?? 0,
       hasRefused: history?.hasRefused ?? false,
       faultedAt: history?.faultedAt ?? 0,
@@ -134,7 +136,9 @@ export class History {
 
   /** A success ends no rest: its request may have left before the limit was reached. */
   noteSuccess(id: string, model: string): void {
-    this.#account(id).setback = undefined;
+    const account = this.#account(id);
+    account.hasServed = true;
+    account.setback = undefined;
     const history = this.#model(id, model);
     history.servedAt = ++this.#events;
     history.hasRefused = false;
@@ -153,7 +157,7 @@ export class History {
     history.setback = afterFailure(history.setback, reason, now);
   }
 
-  /** Puts an account last for every model, after a failure that was no refusal. A second in a row counts as one. */
+  /** Puts an account last for every model, after a failure that was no refusal. Two in a row count as a refusal. */
   noteFailure(id: string, model: string, reason: string, now: number): void {
     const account = this.#account(id);
     if (account.setback) this.noteRefusal(id, model);
@@ -188,7 +192,13 @@ export class History {
   }
 
   #account(id: string): AccountHistory {
-    const account = this.#accounts.get(id) ?? { id, priority: 0, triedAt: 0, models: new Map() };
+    const account = this.#accounts.get(id) ?? {
+      id,
+      priority: 0,
+      triedAt: 0,
+      hasServed: false,
+      models: new Map(),
+    };
     this.#accounts.set(id, account);
     return account;
   }

@@ -4,6 +4,12 @@ import type { Candidate } from "./choose.js";
 import type { History } from "./history.js";
 import type { Account, PoolHost } from "./port.js";
 
+/** An account that rests for another `ms` milliseconds. */
+export interface Resting {
+  readonly id: string;
+  readonly ms: number;
+}
+
 /** Whether a name fits a pattern in which `*` stands for any text. */
 function fits(name: string, pattern: string): boolean {
   const [first = "", ...others] = pattern.split("*");
@@ -50,14 +56,14 @@ export class Members {
     return this.#history.candidate(account, model, this.#host.isRefreshing(account, now), now);
   }
 
-  /** The account whose rest ends first, and how many milliseconds that is away. */
-  soonestFree(model: string): { id: string; ms: number } | undefined {
+  /** The accounts that rest for the model, soonest free first. */
+  resting(model: string): Resting[] {
     const now = this.#host.now();
     const resting = this.all()
       .filter((account) => this.#isUsable(account, model, now))
       .map(({ id }) => ({ id, ms: this.#history.restLeft(id, model, now) }))
       .filter(({ ms }) => ms > 0);
-    return resting.sort((a, b) => a.ms - b.ms)[0];
+    return resting.sort((a, b) => a.ms - b.ms);
   }
 
   /** The error for a request that finds no account to try. */

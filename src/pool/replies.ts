@@ -64,7 +64,7 @@ export function verdictOn(auth: AuthProvider<object>, reply: Response, text: str
   const answer = classified(auth, reply, text);
   return {
     cause: answer?.cause ?? defaultCause(reply.status),
-    waitMs: answer?.retryAfterMs ?? statedWaitMs(reply.headers, text, now),
+    waitMs: Math.max(0, answer?.retryAfterMs ?? statedWaitMs(reply.headers, text, now)) || 0,
   };
 }
 
@@ -79,13 +79,12 @@ export function reasonFor({ record, snapshot }: Account, what: string, text: str
 export const isEventStream = ({ headers }: Response): boolean =>
   /^text\/event-stream/i.test(headers.get("content-type") ?? "");
 
+/** `data` may be cut off, so it is parsed only if neither the name nor its first key settles it. */
 function isErrorEvent(name: string, data: string): boolean {
-  if (name === "error") return true;
-  if (!/error|failed/.test(data)) return false;
-  const event = parseOrUndefined(data);
-  return (
-    isObject(event) && (Boolean(event.error) || event.type === "error" || event.type === "response.failed")
-  );
+  const [, type] = /^\s*\{\s*"type"\s*:\s*"([^"]*)"/.exec(data) ?? [];
+  if ([name, type].some((kind) => kind === "error" || kind === "response.failed")) return true;
+  const event = data.includes('"error"') && parseOrUndefined(data);
+  return isObject(event) && (Boolean(event.error) || event.type === "error");
 }
 
 /** The data of an error among a stream's first events, and whether all of those have arrived. */

@@ -3,6 +3,8 @@ import { waitAtMost } from "../core/deadline.js";
 // A pool reads only the start of a reply. The caller still gets every byte, as soon as it arrives.
 
 const START_BYTES = 65_536;
+/** An event may repeat a whole prompt. Its start says what it is. */
+const LINE_START_LENGTH = 4096;
 
 type Read = ReadableStreamReadResult<Uint8Array>;
 
@@ -26,19 +28,22 @@ function withBody(
   return Object.defineProperty(new Response(body, reply), "url", { value: reply.url });
 }
 
-/** The first bytes of a body, as text. */
-class Start {
+/** The start of each of a body's first lines. */
+class LineStarts {
   readonly #decoder = new TextDecoder();
-  #room = START_BYTES;
+  #lineLength = 0;
   text = "";
 
-  get isFull(): boolean {
-    return this.#room <= 0;
-  }
-
   add(chunk: Uint8Array): void {
-    this.text += this.#decoder.decode(chunk.subarray(0, this.#room), { stream: true });
-    this.#room -= chunk.byteLength;
+    const parts = this.#decoder.decode(chunk, { stream: true }).split("\n");
+    for (const [index, part] of parts.entries()) {
+      if (index > 0) {
+        this.text += "\n";
+        this.#lineLength = 0;
+      }
+      this.text += part.slice(0, Math.max(0, LINE_START_LENGTH - this.#lineLength));
+      this.#lineLength += part.length;
+    }
   }
 }
 
@@ -46,26 +51,29 @@ class Start {
 export async function readStart(reply: Response, ms: number): Promise<{ text: string; reply: Response }> {
   const reader = reply.body?.getReader();
   if (!reader) return { text: "", reply };
-  const start = new Start();
+  const decoder = new TextDecoder();
+  let text = "";
+  let room = START_BYTES;
   const reads: Promise<Read>[] = [];
   let isLate = false;
   const readAhead = async () => {
-    while (!start.isFull && !isLate) {
+    while (room > 0 && !isLate) {
       const read = reader.read();
       reads.push(read);
       const { done, value } = await read;
       if (done) return;
-      start.add(value);
+      text += decoder.decode(value.subarray(0, room), { stream: true });
+      room -= value.byteLength;
     }
   };
   isLate = !(await waitAtMost(ms, readAhead()));
   const readAgain = () => reads.shift() ?? reader.read();
-  return { text: start.text, reply: withBody(reply, readAgain, (reason) => reader.cancel(reason)) };
+  return { text, reply: withBody(reply, readAgain, (reason) => reader.cancel(reason)) };
 }
 
 /** What is told of a body's start while the caller reads it. */
 export interface Watcher {
-  /** Gets the text so far, and returns whether it has seen enough. `isAll` if there will be no more. */
+  /** Gets the start of each line so far, and returns whether it has seen enough. `isAll` if there will be no more. */
   look(text: string, isAll: boolean): boolean;
   /** The body broke off before that. */
   fail(error: unknown): void;
@@ -73,14 +81,14 @@ export interface Watcher {
 
 /** The same reply, whose start `watcher` sees just before the caller does. */
 export function watchStart(reply: Response, watcher: Watcher): Response {
-  let start: Start | undefined = new Start();
+  let start: LineStarts | undefined = new LineStarts();
   // The body is locked only once it is read, so that the platform can still free a reply that the caller drops.
   let reader: ReadableStreamDefaultReader<Uint8Array> | undefined;
 
   function show(chunk: Uint8Array | undefined): void {
     if (!start) return;
     if (chunk) start.add(chunk);
-    const isAll = !chunk || start.isFull;
+    const isAll = !chunk || start.text.length >= START_BYTES;
     if (watcher.look(start.text, isAll) || isAll) start = undefined;
   }
 

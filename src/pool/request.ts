@@ -19,7 +19,7 @@ export interface PoolRequest extends CallerRequest {
   /** Empty if it names none. */
   readonly model: string;
   readonly conversation: string | undefined;
-  /** The id of the response that it continues, which only the account that made it has. */
+  /** The id of the response that it continues or asks for, which only the account that made it has. */
   readonly previousResponse: string | undefined;
   /** Whether a later request may continue its response. */
   readonly makesResponse: boolean;
@@ -31,6 +31,7 @@ const MAX_NAME_LENGTH = 200;
 
 /** Google's `/models/x:generate`, Bedrock's `/model/x/invoke` and Azure's `/deployments/x/chat`. */
 const MODEL_IN_PATH = /\/models\/([^/]+):\w+$|\/(?:model|deployments)\/([^/]+)\//;
+const RESPONSE_IN_PATH = /\/responses\/(resp_[^/]+)/;
 /** In JSON, a quote inside a string is escaped, so this matches only real keys. */
 const BODY_FIELD = /"(model|previous_response_id|prompt_cache_key)"\s*:\s*("[^"\\]*(?:\\.[^"\\]*){0,200}")/g;
 
@@ -114,7 +115,7 @@ export async function readRequest(
     signal: init.signal ?? undefined,
     model: shortName(modelInPath(url) ?? fields.model ?? modelInForm) ?? "",
     conversation: shortName(conversation),
-    previousResponse: shortName(fields.previous_response_id),
+    previousResponse: shortName(fields.previous_response_id ?? RESPONSE_IN_PATH.exec(url.pathname)?.[1]),
     makesResponse: url.pathname.endsWith("/responses"),
   };
 }

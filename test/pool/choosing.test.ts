@@ -60,6 +60,18 @@ describe("choosing", () => {
     expect(await serving).toBe("c");
   });
 
+  test("a request starts no more slow refreshes than it has attempts", async () => {
+    const files = Object.fromEntries([..."abcdefghi"].map((name) => [name, { expires: Date.UTC(2029, 0) }]));
+    const { upstream, served } = await withPool({ size: 9, files, ...useFakeTime() });
+    upstream.hold = gate();
+    const serving = served(1);
+    await vi.advanceTimersByTimeAsync(3000);
+    upstream.hold.open();
+    await serving;
+    await vi.advanceTimersByTimeAsync(1000);
+    expect(upstream.calls).toHaveLength(3);
+  });
+
   test("a slow refresh is waited for when no other account is left, even after the last attempt", async () => {
     const { api, upstream, served } = await withPool({ pool: { maxAttempts: 1 }, ...useFakeTime() });
     api.answer = ({ token }) => (token === "at-100" ? reply(401) : undefined);
@@ -211,6 +223,16 @@ describe("a conversation", () => {
     for (const _ of [1, 2, 3]) expect(await turn()).toBe(second);
   });
 
+  test("that only its own account can go on with survives that account's one 500", async () => {
+    const { api, post } = await withPool({ size: 6 });
+    const turn = async () => (await post(...NAMED_BY.session_id("one"))).text();
+    const home = await turn();
+    api.refuse({ [home]: () => reply(500) });
+    await turn();
+    api.answer = ({ account }) => (account === home ? undefined : reply(400));
+    expect(await turn()).toBe(home);
+  });
+
   test("can be named by the host", async () => {
     const { post } = await withPool({ pool: { conversation: ({ body }) => body.user } });
     const turn = async (body) => (await post({ model: "m", ...body })).text();
@@ -243,6 +265,28 @@ describe("a conversation", () => {
     for (let n = 0; n < 9; n++) ids.push(await respond({ model: "m" }));
     for (const id of ids.toReversed()) await respond({ model: "m", previous_response_id: id });
     expect(api.takeAsked()).toBe("abcdefghi" + "ihgfedcba");
+  });
+
+  test("is asked about its response by id, and waited for while it rests", async () => {
+    const { api, pool, post } = await withPool({ size: 9 });
+    keepResponses(api, (response) => Response.json(response));
+    const { id } = await (await post({ model: "m" }, {}, "/responses")).json();
+    api.refuse({});
+    expect(await (await pool.fetch(`${API}/responses/${id}/input_items`)).text()).toBe("a");
+
+    api.answer = ({ account }) => (account === "a" ? reply(429, { "retry-after": "900" }) : reply(404));
+    const followUp = await post({ model: "m", previous_response_id: id }, {}, "/responses");
+    expect(followUp.headers.get("retry-after")).toBe("900");
+  });
+
+  test("whose response has expired is told so, though some account rests", async () => {
+    const { api, post, served } = await withPool();
+    await served(3);
+    api.answer = ({ account }) => (account === "a" ? reply(429, { "retry-after": "900" }) : reply(404));
+    await served(1);
+    expect((await post({ model: "m", previous_response_id: "resp_gone" }, {}, "/responses")).status).toBe(
+      404,
+    );
   });
 
   test("whose response another process has seen is looked for, and nobody is blamed for lacking it", async () => {

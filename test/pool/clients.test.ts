@@ -212,9 +212,12 @@ test.each(TRANSPORTS)(
   },
 );
 
-test.each(TRANSPORTS)(
+test.each([
+  ...TRANSPORTS,
+  ...TRANSPORTS.map(([name, transport]) => [`${name} and prepare`, transport, (request) => request]),
+])(
   "with %s, an abort ends a waiting request and a running stream, even after a collection",
-  async (_, transport) => {
+  async (_, transport, prepare) => {
     setFlagsFromString("--expose-gc");
     const collectGarbage = runInNewContext("gc");
     let arrived = gate();
@@ -224,7 +227,7 @@ test.each(TRANSPORTS)(
     });
     const { host } = await setUp({
       files: keyFiles,
-      plugins: [apiKeyProvider({ identifier: "acme" })],
+      plugins: [apiKeyProvider({ identifier: "acme", prepare })],
       transport,
     });
     const pool = host.pool({ provider: "acme", baseUrl: origin });

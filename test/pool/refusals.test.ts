@@ -26,6 +26,17 @@ describe.each(["round-robin", "fill-first"])("with %s", (strategy) => {
     ["a network error", fail(new TypeError("fetch failed"))],
     ["an error event", failedStream('event: error\r\ndata: {"message":"busy"}')],
     ["an error object in a stream", failedStream('data: {"id":"x","error":{"message":"busy"}}')],
+    [
+      "a failed response that repeats a long prompt",
+      failedStream(
+        ["created", "in_progress", "failed"]
+          .map(
+            (kind) =>
+              `data: ${JSON.stringify({ type: `response.${kind}`, instructions: "x".repeat(50_000) })}`,
+          )
+          .join("\n\n"),
+      ),
+    ],
     ["a failed response", failedStream('data: {"type":"response.failed"}')],
     [
       "a stream that breaks off",
@@ -115,6 +126,43 @@ test("after its one 5xx, the only good account still serves", async () => {
   await chat();
   api.answer = ({ account }) => (account === "a" ? undefined : reply(400));
   expect(await served(1)).toBe("a");
+});
+
+test("an account that hangs until the caller gives up goes last, and one that is left at once does not", async () => {
+  const { api, clock, chat, served } = await withPool(FILL_FIRST);
+  async function abortAfter(ms) {
+    const caller = new AbortController();
+    api.refuse({
+      a() {
+        clock.advance(ms);
+        caller.abort();
+        throw caller.signal.reason;
+      },
+    });
+    await expect(chat("m", { signal: caller.signal })).rejects.toMatchObject({ name: "AbortError" });
+    api.refuse({});
+  }
+  await abortAfter(100);
+  expect(await served(1)).toBe("a");
+  await abortAfter(3000);
+  expect(await served(1)).toBe("b");
+});
+
+test("when every account is last, one that has served goes before one that keeps failing", async () => {
+  const { api, chat, served } = await withPool();
+  api.refuse({ a: () => reply(500) });
+  await served(3);
+  api.answer = () => reply(500);
+  for (const _ of [1, 2]) await chat("poison");
+  api.refuse({ a: () => reply(500) });
+  expect(await served(2)).toMatch(/^[bc]+$/);
+});
+
+test("a new model goes to accounts that have served another", async () => {
+  const { api, chat, served } = await withPool({ size: 9 });
+  api.answer = ({ account }) => ("hi".includes(account) ? undefined : reply(400));
+  await served(9);
+  for (let n = 0; n < 20; n++) expect((await chat(`model-${n}`)).status).toBe(200);
 });
 
 describe("a stated time", () => {
@@ -322,6 +370,13 @@ describe("when nothing succeeds", () => {
     expect(answer.headers.get("retry-after")).toBe("1");
     expect((await answer.json()).error.message).toBe("Soon");
     expect(pool.servedBy(answer)).toBe("a.json");
+  });
+
+  test("a spare that has never served does not hide the short limit of one that has", async () => {
+    const { api, chat, served } = await withPool({ size: 2, ...FILL_FIRST });
+    await served(1);
+    api.refuse({ a: limit(1), b: () => errorReply(400, { message: "No credit" }) });
+    expect((await chat()).status).toBe(429);
   });
 
   test("while every account rests, nothing is sent", async () => {

@@ -53,6 +53,7 @@ test("authorize's headers replace the caller's, and nothing of the caller's acco
     "cookie",
     ...["OpenAI-Organization", "OpenAI-Project", "x-goog-user-project", "chatgpt-account-id"],
     ...["Forwarded", "X-Forwarded-For", "X-Real-IP", "Via", "CF-Connecting-IP", "cf-ray", "CDN-Loop"],
+    ...["x-amzn-oidc-data", "x-goog-iap-jwt-assertion", "x-ms-client-principal", "x-azure-clientip"],
     "accept-encoding",
   ];
   const kept = {
