@@ -86,7 +86,7 @@ export function createPools(engine: Engine, serving: Serving): (options: PoolOpt
       servedBy: (reply) => history.servedBy.get(reply),
       list() {
         const now = settings.now();
-        const all = (members.all() as Entry[]).map((entry) => ({
+        const all = (members() as Entry[]).map((entry) => ({
           ...summaryOf(engine, entry, now),
           priority: entry.snapshot.settings.priority,
           rests: history.rests(entry.id, now),

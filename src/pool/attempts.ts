@@ -1,43 +1,13 @@
 import { untilAborted, waitAtMost } from "../core/deadline.js";
 import type { PluginKitError } from "../core/error.js";
-import { asError, failureCode } from "../core/network.js";
+import { asError } from "../core/network.js";
 import { hasNewTokens } from "../credential/tokens.js";
-import {
-  type Candidate,
-  chooseAnother,
-  chooseFinal,
-  chooseInTurn,
-  isWell,
-  type Strategy,
-  type Turn,
-} from "./choose.js";
-import type { History } from "./history.js";
-import type { Members, Resting } from "./members.js";
-import type { Account, PoolHost } from "./port.js";
-import { isEventStream, readFirstEvents, reasonFor, responseIdIn, verdictOn } from "./replies.js";
-import { readStart, watchStart } from "./reply-start.js";
-import { type PoolRequest, shortName } from "./request.js";
-
-/** A pool, as each of its requests sees it. */
-export interface PoolParts {
-  readonly host: PoolHost;
-  readonly history: History;
-  readonly members: Members;
-  readonly strategy: Strategy;
-  readonly maxAttempts: number;
-}
-
-/** An account's answer, which did not serve the request. */
-interface Refusal {
-  readonly id: string;
-  /** Absent if the account could not send the request. */
-  readonly reply: Response | undefined;
-  readonly reason: () => string;
-  /** Whether the account is to blame if another serves the request. If not, that is settled already. */
-  readonly isSuspect: boolean;
-  /** Whether it may say what is wrong with the request, rather than with the account. */
-  readonly mayBeRequests: boolean;
-}
+import { Members, type PoolParts } from "./members.js";
+import { mostUsefulReply, noteBrokenConnection, noteServed, type Refusal } from "./outcomes.js";
+import type { Account } from "./port.js";
+import { reasonFor, verdictOn } from "./replies.js";
+import { readStart } from "./reply-start.js";
+import type { PoolRequest } from "./request.js";
 
 /** Other requests may replace a token while this one is under way. It follows them only so far. */
 const MAX_RETRIES = 3;
@@ -52,11 +22,7 @@ const firstToSettle = (promises: [string, Promise<unknown>][]): Promise<string> 
 export class Attempts {
   readonly #parts: PoolParts;
   readonly #request: PoolRequest;
-  /** The account that made the response which the request continues. */
-  readonly #owner: string | undefined;
-  /** The account that last served its conversation. */
-  readonly #home: string | undefined;
-  readonly #asked = new Set<string>();
+  readonly #members: Members;
   /** By account, which makes their number that of the attempts. */
   readonly #refusals = new Map<string, Refusal>();
   /** By account: the retries with a new token. */
@@ -68,15 +34,16 @@ export class Attempts {
   constructor(parts: PoolParts, request: PoolRequest) {
     this.#parts = parts;
     this.#request = request;
-    this.#owner = parts.history.accountOf(request.previousResponse);
-    this.#home = parts.history.accountOf(request.conversation);
+    this.#members = new Members(parts, request);
   }
 
   async run(): Promise<Response> {
     let result: Response | undefined;
     try {
       void this.#parts.host.lookForAccounts(false);
-      result = (await this.#askInTurn()) ?? (await this.#askLastResorts()) ?? this.#mostUsefulReply();
+      result = (await this.#askInTurn()) ?? (await this.#askLastResorts());
+      result ??= mostUsefulReply(this.#parts, this.#request, this.#members, [...this.#refusals.values()]);
+      if (!result) throw this.#lastError ?? this.#members.whyNone();
       return result;
     } finally {
       for (const { reply } of this.#refusals.values()) if (reply?.body !== result?.body) discard(reply);
@@ -87,48 +54,13 @@ export class Attempts {
     return this.#parts.maxAttempts - this.#refusals.size;
   }
 
-  /** An account that can take the request, and has not been asked. */
-  #candidate(id: string | undefined, now: number): Candidate | undefined {
-    const { host, members, maxAttempts } = this.#parts;
-    if (id === undefined || this.#asked.has(id)) return undefined;
-    const candidate = members.candidate(host.find(id), this.#request.model, now);
-    // A request starts no more slow refreshes than it could use.
-    return candidate && this.#slow.size >= maxAttempts && host.needsRefresh(id) ? undefined : candidate;
-  }
-
-  #candidates(now: number): Candidate[] {
-    return this.#parts.members.all().flatMap(({ id }) => this.#candidate(id, now) ?? []);
-  }
-
-  #choose(now: number): Turn | undefined {
-    if (this.#refusals.size === 0) return this.#chooseFirst(now) ?? chooseFinal(this.#candidates(now));
-    if (this.#attemptsLeft > 1) return chooseAnother(this.#candidates(now));
-    // The conversation's account was passed over for being last, and may be the only one that can go on with it.
-    return this.#candidate(this.#home, now) ?? chooseFinal(this.#candidates(now));
-  }
-
-  #chooseFirst(now: number): Turn | undefined {
-    const { host, history, strategy } = this.#parts;
-    const { conversation } = this.#request;
-    const owner = this.#candidate(this.#owner, now);
-    if (owner) return owner;
-    const home = this.#candidate(this.#home, now);
-    if (home && !home.isLast) return home;
-    return chooseInTurn(history.turnsOf(host.accounts()), strategy, conversation, ({ id }) => {
-      const candidate = this.#candidate(id, now);
-      return candidate !== undefined && isWell(candidate);
-    });
-  }
-
   async #askInTurn(): Promise<Response | undefined> {
-    const { host, history } = this.#parts;
+    const { host } = this.#parts;
     const { signal } = this.#request;
     while (this.#attemptsLeft > 0) {
       signal?.throwIfAborted();
-      const id = this.#choose(host.now())?.id;
+      const id = this.#members.takeNext(this.#refusals.size);
       if (id === undefined) break;
-      this.#asked.add(id);
-      history.noteTry(id);
       const needsRefresh = host.needsRefresh(id);
       const account = host.get(id, signal);
       const reply = await (needsRefresh ? this.#askIfSoon(id, account) : this.#ask(account));
@@ -160,17 +92,19 @@ export class Attempts {
   async #askIfSoon(id: string, pending: Account | Promise<Account>): Promise<Response | undefined> {
     const account = Promise.resolve(pending);
     const mayWait = this.#slow.size === 0;
-    if (id === this.#owner || (mayWait && (await waitAtMost(this.#parts.host.shortWaitMs, account))))
+    if (id === this.#members.owner || (mayWait && (await waitAtMost(this.#parts.host.shortWaitMs, account))))
       return this.#ask(account);
     // The request may end before anyone looks at this refresh's failure.
     account.catch(() => {});
     this.#slow.set(id, account);
+    // A request starts no more slow refreshes than it could use.
+    if (this.#slow.size >= this.#parts.maxAttempts) this.#members.skipExpired();
     return undefined;
   }
 
   async #ask(pending: Account | Promise<Account>): Promise<Response | undefined> {
-    const { host, history, members } = this.#parts;
-    const { model, signal } = this.#request;
+    const { host } = this.#parts;
+    const { signal } = this.#request;
     let account: Account;
     try {
       account = await pending;
@@ -181,25 +115,17 @@ export class Attempts {
       return undefined;
     }
     // Its file may have changed since it was chosen.
-    if (!members.allows(account, model)) return undefined;
+    if (!this.#members.allows(account)) return undefined;
 
     const sentAt = host.now();
     const reply = await host.send(account, this.#request).catch((error) => {
       // An SDK's timeout is an abort too, so only a quick one says nothing about the account.
       if (!signal?.aborted || host.now() - sentAt > host.shortWaitMs)
-        this.#noteBrokenConnection(account, error);
+        noteBrokenConnection(this.#parts, this.#request, account.id, error);
       throw error;
     });
     if (reply instanceof Error) return this.#afterUnsent(account, reply);
-    if (reply.status >= 400) return this.#afterRefusal(account, reply);
-    const served = this.#afterSuccess(account, reply);
-    history.servedBy.set(served, account.id);
-    return served;
-  }
-
-  #noteBrokenConnection({ id }: Account, error: unknown): void {
-    const { host, history } = this.#parts;
-    history.noteFailure(id, this.#request.model, `The request failed: ${failureCode(error)}`, host.now());
+    return reply.status >= 400 ? this.#afterRefusal(account, reply) : this.#afterSuccess(account, reply);
   }
 
   /** Keeps an account's latest refusal. */
@@ -212,7 +138,13 @@ export class Attempts {
   #afterUnsent({ id }: Account, error: PluginKitError): undefined {
     this.#lastError = error;
     this.#parts.history.noteRefusal(id, this.#request.model);
-    this.#keep({ id, reply: undefined, reason: () => error.message, isSuspect: true, mayBeRequests: false });
+    this.#keep({
+      id,
+      reply: undefined,
+      reason: () => error.message,
+      isSuspect: true,
+      mayFaultRequest: false,
+    });
   }
 
   async #afterRefusal(account: Account, unread: Response): Promise<Response | undefined> {
@@ -230,11 +162,11 @@ export class Attempts {
     if (waitMs > 0) history.rest(id, model, waitMs, reason(), now);
     else if (cause === "account") history.blame(id, model, reason(), now);
     // An account is right to refuse a response that it does not have.
-    const lacksResponse = previousResponse !== undefined && id !== this.#owner;
+    const lacksResponse = previousResponse !== undefined && id !== this.#members.owner;
     if (!lacksResponse) history.noteRefusal(id, model);
     const isOpen = waitMs === 0 && cause !== "account";
-    const mayBeRequests = isOpen && cause !== "token" && !(lacksResponse && this.#owner);
-    this.#keep({ id, reply, reason, isSuspect: isOpen && !lacksResponse, mayBeRequests });
+    const mayFaultRequest = isOpen && cause !== "token" && !(lacksResponse && this.#members.owner);
+    this.#keep({ id, reply, reason, isSuspect: isOpen && !lacksResponse, mayFaultRequest });
     return cause === "token" ? this.#retryWithNewToken(account) : undefined;
   }
 
@@ -252,79 +184,13 @@ export class Attempts {
   /** A success shows that the request was good, so the accounts that refused it were to blame. */
   #afterSuccess(account: Account, reply: Response): Response {
     const { host, history } = this.#parts;
-    const { model, conversation, makesResponse, signal } = this.#request;
+    const { model } = this.#request;
     if (this.#retries.has(account.id)) host.noteRepair(account);
     for (const { id, isSuspect, reason } of this.#refusals.values()) {
       if (isSuspect && id !== account.id) history.blame(id, model, reason(), host.now());
     }
-    if (conversation) history.remember(conversation, account.id);
-
-    const isStream = reply.body !== null && isEventStream(reply);
-    if (!isStream) history.noteSuccess(account.id, model);
-    if (!isStream && !(makesResponse && reply.body)) return reply;
-    return watchStart(reply, {
-      look: (text, isAll) => {
-        const hasId = makesResponse && this.#rememberResponse(account, text);
-        return isStream ? this.#judgeStream(account, text, isAll) : hasId;
-      },
-      fail: (error) => signal?.aborted || this.#noteBrokenConnection(account, error),
-    });
-  }
-
-  /** Returns whether the text held the response's id. */
-  #rememberResponse({ id }: Account, text: string): boolean {
-    const name = shortName(responseIdIn(text));
-    if (name) this.#parts.history.remember(name, id);
-    return name !== undefined;
-  }
-
-  /** A stream is a success once its first events hold no error. Returns whether that is decided. */
-  #judgeStream(account: Account, text: string, isAll: boolean): boolean {
-    const { host, history } = this.#parts;
-    const { model } = this.#request;
-    const { error, areAllRead } = readFirstEvents(text);
-    if (!areAllRead && !isAll) return false;
-    if (error === undefined) history.noteSuccess(account.id, model);
-    else history.noteFailure(account.id, model, reasonFor(account, "Its stream failed", error), host.now());
-    return true;
-  }
-
-  /** When nothing has succeeded: the request's own fault, or else the soonest time, or else any reply. */
-  #mostUsefulReply(): Response {
-    const { history, members } = this.#parts;
-    const { model } = this.#request;
-    const standing = ({ id }: { id: string }) => history.standing(id, model);
-    const refusals = [...this.#refusals.values()]
-      .filter(({ reply }) => reply)
-      .sort((a, b) => standing(b) - standing(a));
-    const resting = members.resting(model);
-    // An account that has never served cannot fault a request which one that has served might take after its rest.
-    const leastStanding = resting.some((account) => standing(account) > 0) ? 1 : 0;
-    const faulting = refusals.filter(({ mayBeRequests }) => mayBeRequests);
-    const ownFault = faulting.find((refusal) => standing(refusal) >= leastStanding);
-    const reply = ownFault?.reply ?? this.#soonestLimit(resting) ?? (faulting[0] ?? refusals[0])?.reply;
-    if (reply) return reply;
-    throw this.#lastError ?? members.whyNone(model);
-  }
-
-  /** A 429 that says when to come back, if some account rests. It is that account's own, if it was asked. */
-  #soonestLimit(resting: readonly Resting[]): Response | undefined {
-    const { host, history } = this.#parts;
-    const owner = resting.find(({ id }) => id === this.#owner);
-    const soonest = owner ?? resting[0];
-    if (!soonest) return undefined;
-    const isAnotherFree = !owner && this.#candidates(host.now()).some(({ isLast }) => !isLast);
-    const seconds = String(isAnotherFree ? 1 : Math.ceil(soonest.ms / 1000));
-
-    const own = isAnotherFree ? undefined : this.#refusals.get(soonest.id)?.reply;
-    if (!own) {
-      const message = `The credentials of ${host.auth.identifier} are resting after a limit`;
-      const init = { status: 429, headers: { "retry-after": seconds } };
-      return Response.json({ error: { type: "rate_limit_error", message } }, init);
-    }
-    const reply = new Response(own.body, { status: 429, headers: own.headers });
-    reply.headers.set("retry-after", seconds);
-    history.servedBy.set(reply, soonest.id);
-    return reply;
+    const served = noteServed(this.#parts, this.#request, account, reply);
+    history.servedBy.set(served, account.id);
+    return served;
   }
 }

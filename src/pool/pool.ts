@@ -5,7 +5,7 @@ import { barePrefix } from "../credential/host-keys.js";
 import { Attempts } from "./attempts.js";
 import type { Strategy } from "./choose.js";
 import type { History } from "./history.js";
-import { Members } from "./members.js";
+import { membersOf } from "./members.js";
 import type { PoolHost } from "./port.js";
 import { type ConversationOf, readRequest } from "./request.js";
 
@@ -54,13 +54,12 @@ export function checkPoolOptions(options: PoolOptions): void {
 export function createPool(host: PoolHost, history: History, options: PoolOptions) {
   const { prefix, strategy = "round-robin", maxAttempts = 3, conversation } = options;
   const base = httpUrl(options.baseUrl, "baseUrl");
-  const members = new Members(host, history, barePrefix(prefix));
-  const parts = { host, history, members, strategy, maxAttempts };
+  const parts = { host, history, prefix: barePrefix(prefix), strategy, maxAttempts };
 
   const send: typeof fetch = async (input, init) => {
     host.assertOpen();
     const reply = await new Attempts(parts, await readRequest(base, conversation, input, init)).run();
     return input instanceof Request ? keepAlive(input, reply) : reply;
   };
-  return { members, fetch: send };
+  return { members: () => membersOf(parts), fetch: send };
 }
