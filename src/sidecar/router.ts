@@ -35,8 +35,8 @@ export interface RouterOptions {
   /** Providers that win a bare model name with several owners, best first. */
   readonly prefer?: readonly string[] | undefined;
   /**
-   * Request fields that may go to the sidecar although it alters them, by provider id, or under `*` for
-   * every provider. Check the upstream first.
+   * Top-level request fields that may go to the sidecar although it alters them or anything inside them, by
+   * provider id, or under `*` for every provider. Check the upstream first.
    */
   readonly clearedParams?: Readonly<Record<string, readonly string[]>> | undefined;
   /** The part of a provider's requests to send, from 0 to 1. Defaults to 1, or 0 for a model with a caveat. */
