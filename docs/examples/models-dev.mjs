@@ -15,7 +15,7 @@ const SDKS = new Map([
 ]);
 
 /** Pass this option to `buildManifest` to publish the catalog's names, prices and statuses. */
-export const publicFields = { provider: ["name"], model: ["cost", "status"] };
+export const publicFields = /** @type {const} */ ({ provider: ["name"], model: ["cost", "status"] });
 
 function toModel([id, model]) {
   return {
