@@ -15,7 +15,8 @@ import {
   addKeysInField,
   type Finder,
   findKeyShapes,
-  isNamedKey,
+  isPartOfName,
+  isPassword,
   KEY_SHAPE,
   keyFinder,
   keysInUrls,
@@ -23,7 +24,7 @@ import {
 } from "../redaction/registry-keys.js";
 import { REDACTED } from "../redaction/secrets.js";
 import { redactUrl } from "../redaction/url.js";
-import { type Field, namesIn, type Table, type Values } from "./fields.js";
+import { type Field, isPrivateName, namesIn, type Table, type Values } from "./fields.js";
 
 /** What was found in the fields that an entry's requests are made from. */
 export interface Findings {
@@ -138,7 +139,7 @@ function copyJson(fields: Values, holdsKey: (part: string) => boolean, start: Cu
 
   function copyText(value: string, name: string, at: Cursor): string | undefined {
     if (text(value, at) === undefined) return undefined;
-    if (isNamedKey(name, value) || holdsKey(value)) return report(at, undefined, "secret-value", SECRET);
+    if (isPassword(name, value) || holdsKey(value)) return report(at, undefined, "secret-value", SECRET);
     return value;
   }
 
@@ -171,9 +172,9 @@ function copyJson(fields: Values, holdsKey: (part: string) => boolean, start: Cu
 function keysInOwnFields(source: Values, table: Table): string[] {
   const keys: string[] = [];
   for (const name of namesIn(source, table)) {
-    if (!table.byName[name]) addKeysInField(keys, source, name, false);
+    if (!table.byName[name]) addKeysInField(keys, source, name, isPrivateName);
   }
-  return keys;
+  return keys.filter((key) => !isPartOfName(key, source));
 }
 
 /** Makes the reader of one list of `publicFields`, unless it is empty. `keep` has the public query parameters. */

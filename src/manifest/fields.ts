@@ -106,6 +106,10 @@ export const MODEL = /* @__PURE__ */ table<keyof RegistryModel>({
   supportedThinkingEfforts: { caveat: true, isAbsent: isEmpty },
 });
 
+/** Whether a name is that of a field which is never published, such as `headers`. */
+export const isPrivateName = (name: string): boolean =>
+  [ENTRY, MODEL].some(({ byName }) => byName[name] && !byName[name].read);
+
 /** Fields by name, before their types are known. */
 export type Values = Record<string, unknown>;
 

@@ -21,7 +21,7 @@ import {
   keysInUrls,
 } from "../redaction/registry-keys.js";
 import { cleanField, type ExtraReader, extraReader, readName, withoutKeys } from "./clean.js";
-import { ENTRY, type Field, MODEL, namesIn, type Table, type Values } from "./fields.js";
+import { ENTRY, type Field, isPrivateName, MODEL, namesIn, type Table, type Values } from "./fields.js";
 import type { ManifestModel, ManifestProvider } from "./manifest.js";
 import type { Settings } from "./options.js";
 import { eligibilityOf, tagsOf } from "./rules.js";
@@ -148,7 +148,7 @@ function survey(entry: Values, keep: ReadonlySet<string>): { values: unknown[]; 
   for (const name of namesIn(entry, ENTRY)) {
     const field = ENTRY.byName[name];
     if (field?.rank !== undefined) values[field.rank] = entry[name];
-    if (!field?.read) addKeysInField(keys, entry, name, field !== undefined);
+    if (!field?.read) addKeysInField(keys, entry, name, isPrivateName);
     else if (field.url) keys.push(...keysInUrls(entry[name], keep));
   }
   return { values, keys: keys.filter((key) => !isPartOfName(key, entry)) };

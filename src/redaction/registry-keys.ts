@@ -1,4 +1,4 @@
-import { isAccountName } from "./secrets.js";
+import { isAccountName, isTokenLike } from "./secrets.js";
 import { decodeDelimiters } from "./url.js";
 
 /** Shorter text turns up in a manifest by chance. */
@@ -7,38 +7,33 @@ export const MIN_KEY_LENGTH = 6;
 /** This is well past `poolConfig.sessions[0].cookies.id`. */
 const MAX_FIELD_DEPTH = 8;
 
-/**
- * A name's last word says what it holds: `apiKey` holds a key, and `apiKeyHeader` a setting. A bare `key`
- * may be a sort key, and `tokens` are usually counted.
- */
-const NAME_OF_A_KEY =
-  /(?:(?:-|api.?|access.?|secret.?|private.?)key|secret|pass(?:word|phrase)|credential|cookie|session)s?$|(?:token|authorization|-auth)$/i;
+/** A name's last word says what it holds: `apiKey` holds a key, and `apiKeyHeader` a setting. */
 const SECRET_WORD =
-  /(?:key|secret|token|pass(?:wd|word|phrase)|credential|cookie|session(?:id)?|authorization|signature|^(?:auth|bearer|jwt|pass|pat|pwd|sig))s?$/i;
+  /(?:key|secret|token|pass(?:wd|word|phrase)|credential|cookie|session(?:id)?|authorization|signature|(?:^|-)(?:auth|bearer|jwt|pass|pat|pwd|sig))s?$/i;
+/** Of those names, these are a setting's as often: a `key` may be a sort key, and `tokens` are counted. */
+const AMBIGUOUS = /(?<!-|(?:api|access|secret|private).?)keys?$|(?:tokens|session|signature|^auth)$/i;
+/** And these hold what a person may have chosen, which can be any text but a placeholder. */
+const PASSWORD = /(?:pass(?:wd|word|phrase)|secret|^api.?key)$/i;
 
-/** A small number or a price, or a placeholder such as `<your key>` or `${KEY}`. */
-const NO_CREDENTIAL = /^(?:\$?\d{0,7}(?:\.\d+)?(?:e-\d+)?|[<[{$].*[>\]}])$/;
-/** A plain word or one repeated character, such as `anonymous` or `0000000000`. */
-const STAND_IN = /^(?:[A-Za-z][a-z]{0,11}|(.)\1*)$/;
+/** Such as `<your key>` or `${KEY}`. */
+const PLACEHOLDER = /^[<[{$].*[>\]}]$/;
+/** A plain word, one repeated character, a small number or a price: `anonymous`, `0000000000` or `$0.50/1M`. */
+const STAND_IN = /^(?:[A-Za-z][a-z]{0,11}|(.)\1*|\$?\d{0,7}(?:\.\d+)?(?:e-\d+)?(?:\/\w{1,7})?)$/;
 /** These stand before a key in a header's value, and are rightly repeated in `authPrefix` or `authHeader`. */
 const SCHEME = /^(?:bearer|(?:x-)?api-?key)$/i;
 /** A URL, a path or a host name. */
 const LOCATION = /^(?:https?:\/\/|\/[a-z/_-]*$|[a-z\d.-]*\.[a-z]+$)/;
 /** A parameter's name and value, or the password before a host. */
-const URL_SECRET = /[?&#;/]([\w.-]+)=([^?&#;]+)|\/\/[^/:@]*:([^/@]+)@/g;
+const URL_SECRET = /[?&#;/]([\w.-]+)=([^?&#;\s]+)|\/\/[^/:@]*:([^/@]+)@/g;
 
-/** Whether text is a credential by its name alone, however plain it looks. */
-export const isNamedKey = (name: string, text: string): boolean =>
-  NAME_OF_A_KEY.test(name) && !NO_CREDENTIAL.test(text);
-
-/** Whether any word of a name ends in a secret's, as in `clientSecretDefault` but not in `tokenizer`. */
+/** Whether any word of a name is a secret's, as in `clientSecretDefault` but not in `tokenizer`. */
 const mentionsSecret = (name: string): boolean =>
   name.split(/[\W_\d]|(?<=[a-z])(?=[A-Z])/).some((word) => SECRET_WORD.test(word));
 
 /** Whether public text would not repeat a word by chance. */
 const isDistinctive = (word: string): boolean =>
   word.length >= MIN_KEY_LENGTH &&
-  ![NO_CREDENTIAL, STAND_IN, SCHEME, LOCATION].some((ordinary) => ordinary.test(word));
+  ![PLACEHOLDER, STAND_IN, SCHEME, LOCATION].some((ordinary) => ordinary.test(word));
 
 /** Whether text holds a long unbroken run with a digit in it, as generated keys do and settings do not. */
 function looksGenerated(text: string): boolean {
@@ -46,41 +41,51 @@ function looksGenerated(text: string): boolean {
   return runs?.some((run) => /\d/.test(run)) ?? false;
 }
 
-/** A local server's key is often just the provider's name, and then no secret. */
+/** Whether its name says that text is a key. An ambiguous name says so of long text with digits or capitals. */
+function isNamedKey(name: string, text: string): boolean {
+  if (!SECRET_WORD.test(name)) return false;
+  return !AMBIGUOUS.test(name) || (isTokenLike(text) && /\d|[A-Z][a-z]?[A-Z][a-z]/.test(text));
+}
+
+/** Whether text is a password. It may be too plain to search for, and still must not be published. */
+export const isPassword = (name: string, text: string): boolean =>
+  PASSWORD.test(name) && text !== "" && !PLACEHOLDER.test(text);
+
+/** A local server's key is often just the provider's name, as a model's `key` is its id, and then no secret. */
 export const isPartOfName = (key: string, { id, alias }: Record<string, unknown>): boolean =>
   [id, alias].some((name) => typeof name === "string" && name.includes(key));
 
-/** The passwords in one or more URLs, and their parameters that have a secret's name and are not in `keep`. */
+/** The passwords in one or more URLs, and the parameters not in `keep` that are named or look like a key. */
 export function keysInUrls(urls: unknown, keep: ReadonlySet<string>): string[] {
   if (Array.isArray(urls)) return urls.flatMap((url) => keysInUrls(url, keep));
   const keys: string[] = [];
   if (typeof urls !== "string" || !/[=@%]/.test(urls)) return keys;
   for (const [, name = "", value = "", password] of decodeDelimiters(urls).matchAll(URL_SECRET)) {
     if (password !== undefined) keys.push(password);
-    else if (!keep.has(name) && (name === "code" || mentionsSecret(name))) keys.push(value);
+    else if (keep.has(name)) continue;
+    else if (mentionsSecret(name) || (looksGenerated(value) && !isAccountName(name))) keys.push(value);
   }
   return keys.filter(isDistinctive);
 }
 
 /**
  * Adds the keys in one field of a registry to `keys`. A word is a key if its own name says so. One that only
- * looks generated may be an id, so it must also lie in a field that `isPrivate`, or under a name that mentions
- * a secret.
+ * looks generated may be an id, so it must also lie under a name that `isPrivate`, or that mentions a secret.
  */
 export function addKeysInField(
   keys: string[],
   source: Record<string, unknown>,
   field: string,
-  isPrivate: boolean,
+  isPrivate: (name: string) => boolean,
 ): void {
   const path = [field];
   const seen = new Set<object>();
 
   function judge(text: string, name: string): void {
-    const isNamed = NAME_OF_A_KEY.test(name);
+    const isNamed = isNamedKey(name, text);
     if (!isNamed) {
       if (!looksGenerated(text) || isAccountName(name)) return;
-      if (!isPrivate && !path.some(mentionsSecret)) return;
+      if (!path.some(isPrivate) && !path.some(mentionsSecret)) return;
     }
     // Splitting finds the key in `Bearer <key>`, and each key in a list of cookies.
     for (const word of text.split(/[\s;,=]+/)) {
@@ -113,19 +118,20 @@ export function addKeysInField(
 /** Lists what was looked for in a text. */
 export type Finder = (text: string) => readonly string[];
 
-/** The keys that vendors mark with a prefix. Where a model's id could start so, an unbroken run must follow. */
+/** The keys that vendors mark with a prefix, and what a URL's structure marks. */
 const SHAPES = [
-  // OpenAI, Anthropic, OpenRouter, NVIDIA, Together, Google, GitHub and GitLab.
-  /(?:sk-(?:proj|svcacct|admin|ant|or)-|nvapi-|tgp_v1_|AIza|GOCSPX-|github_pat_|glpat-)[\w-]{16,}/,
-  // The many that follow OpenAI, such as DeepSeek, Moonshot and Cerebras.
-  /c?sk[-_](?:[a-z]{1,12}[-_])?[A-Za-z\d]{16}[\w-]*/,
+  // OpenAI and the many that follow it, NVIDIA, Together, Google, GitHub and GitLab.
+  /(?:c?sk[-_]|nvapi-|tgp_v1_|AIza|GOCSPX-|github_pat_|glpat-)[\w-]{16,}/,
   // Groq, xAI, Perplexity, Hugging Face, Replicate, Fireworks and GitHub.
   /(?:gsk_|xai-|pplx-|hf_|r8_|fw_|gh[pousr]_)[A-Za-z\d]{20,}/,
   // AWS, and Amazon Bedrock.
   /A[KS]IA[A-Z\d]{16}|ABSK[A-Za-z\d+/]{40,}=*/,
   // Google's access tokens, and JSON Web Tokens.
   /(?:ya29\.|eyJ)[\w.-]{20,}/,
+  // User-info. A password may hold "/", "?" or "#" unescaped, and is told from a port by its letters.
+  /\/\/(?<=:..)(?:[^\s/?#]+|[\w.-]*:\d*[^\d\s/?#@][^\s@]{0,99})@/,
 ];
+/** Shorter text holds no key, and no real URL with user-info. */
 export const SHORTEST_SHAPE = 20;
 
 /** Matches wherever text may hold a key. With no look-behind, it is twice as fast as {@link WHOLE_KEY}. */
@@ -133,12 +139,18 @@ export const KEY_SHAPE = /* @__PURE__ */ new RegExp(SHAPES.map(({ source }) => s
 /** A key does not start inside a word such as `task-`, but may follow an escape such as `%2f`. */
 const WHOLE_KEY = /* @__PURE__ */ new RegExp(`(?<![a-z](?<!%..))(?:${KEY_SHAPE.source})`, "g");
 
+/** A word, a number, or a short mix such as `8x7b`. */
+const NAME_PART = /^(?:\w{0,4}|(?:[A-Z]?[a-z]{2,}){1,2}\d*|[A-Z]+|\d+)$/;
+/** A model's id may start as a key does, but all of its parts are short and readable. */
+const isName = (text: string): boolean =>
+  text.split(/[-_]/).every((part) => part.length < 12 && NAME_PART.test(part));
+
 const NOTHING: readonly string[] = [];
 
 /** Finds the keys of a well-known shape. */
 export function findKeyShapes(text: string): readonly string[] {
-  if (text.length < SHORTEST_SHAPE || !KEY_SHAPE.test(text)) return NOTHING;
-  return text.match(WHOLE_KEY) ?? NOTHING;
+  if (!KEY_SHAPE.test(text)) return NOTHING;
+  return text.match(WHOLE_KEY)?.filter((key) => !isName(key)) ?? NOTHING;
 }
 
 /** A number for the three characters at `index`. Looking it up is much faster than slicing the text. */
@@ -167,9 +179,13 @@ export function finder(needles: ReadonlySet<string>): Finder {
   };
 }
 
-/** Makes a finder of these keys, as they are or percent-encoded, and of any key of a well-known shape. */
+/** Some keys, as they are and percent-encoded. */
+export const withEncodedForms = (keys: readonly string[]): Set<string> =>
+  new Set(keys.flatMap((key) => [key, encodeURIComponent(key.toWellFormed())]));
+
+/** Makes a finder of these keys in either form, and of any key of a well-known shape. */
 export function keyFinder(keys: readonly string[]): Finder {
   if (keys.length === 0) return findKeyShapes;
-  const findKnown = finder(new Set(keys.flatMap((key) => [key, encodeURIComponent(key.toWellFormed())])));
+  const findKnown = finder(withEncodedForms(keys));
   return (text) => findKnown(text).concat(findKeyShapes(text));
 }

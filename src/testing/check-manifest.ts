@@ -80,6 +80,10 @@ const isJsonObject = (value: unknown): value is Record<string, unknown> =>
 
 function isLeak(text: string, secrets: RegistrySecrets, { path }: Cursor): boolean {
   if (secrets.holdsKey(text)) return true;
+  if (path.includes("extra")) {
+    const names = path.slice(path.indexOf("extra") + 1).filter((key) => typeof key === "string");
+    if (secrets.isExposed(text, names)) return true;
+  }
   return !path.some((key) => WORDED_FIELDS.includes(key)) && secrets.holdsPrivateText(text);
 }
 

@@ -1,17 +1,25 @@
 // The search for a registry's secrets. It reads the registry itself, and never what the builder made of it.
 import { isObject } from "../core/checks.js";
-import { ENTRY, type Field, MODEL, namesIn, type Table, type Values } from "../manifest/fields.js";
+import {
+  ENTRY,
+  type Field,
+  isPrivateName,
+  MODEL,
+  namesIn,
+  type Table,
+  type Values,
+} from "../manifest/fields.js";
 import type { Settings } from "../manifest/options.js";
 import {
   addKeysInField,
   type Finder,
   finder,
   isPartOfName,
-  keyFinder,
   keysInUrls,
   MIN_KEY_LENGTH,
+  withEncodedForms,
 } from "../redaction/registry-keys.js";
-import { eachString } from "../redaction/secrets.js";
+import { eachString, isAccountName } from "../redaction/secrets.js";
 
 /** User-info, a fragment, or a parameter, whose name is captured. */
 const URL_PART = /(?<=(?:^|:)\/\/)[^/?#]*@|#.*|(?:\?|[&;](?=[^?&;=/#]+=))([^?&;=#]+)[^?&;#]*/gs;
@@ -24,6 +32,15 @@ export function publicPartOf(url: string, keep: ReadonlySet<string>, parts: stri
     return "";
   });
 }
+
+// These are cruder than the builder's rules and share nothing with them, so that they can catch its faults.
+const PREFIXED_KEY =
+  /(?<![a-z])(?:(?:[cg]?sk|xai|pplx|hf|r8|fw|nvapi|tgp|gh[pousr]|github_pat|glpat|GOCSPX)[-_]|AIza|A[KS]IA|ABSK|ya29\.|eyJ)(?=[\w.-]{16})[\w.-]{0,99}?(?=[A-Za-z]{0,99}\d)[A-Za-z\d]{12}/;
+const USER_INFO = /:\/\/[^\s/?#]+@/;
+const GENERATED = /(?=[a-z]{0,99}\d)[a-z\d]{20}/i;
+
+/** Fast-check makes any text from parts of these names, so a key and a model may share one by chance. */
+const BUILT_IN_NAMES = /* @__PURE__ */ Object.getOwnPropertyNames(Object.prototype).join();
 
 /** What no manifest of one registry may hold. */
 export class RegistrySecrets {
@@ -39,19 +56,29 @@ export class RegistrySecrets {
     this.#keep = publicQueryParams;
     const entries = Object.values(registry ?? {}).filter(isObject);
     const keys = entries.flatMap((entry) => {
-      const found: string[] = [];
-      this.#sort(entry, ENTRY, providerFields, found);
-      const models = Array.isArray(entry.models) ? entry.models : [];
-      for (const model of models) if (isObject(model)) this.#sort(model, MODEL, modelFields, found);
-      return found.filter((key) => !isPartOfName(key, entry));
+      const models = Array.isArray(entry.models) ? entry.models.filter(isObject) : [];
+      const inModels = models.flatMap((model) => this.#sort(model, MODEL, modelFields));
+      const found = this.#sort(entry, ENTRY, providerFields).concat(inModels);
+      return found.filter((key) => !isPartOfName(key, entry) && !BUILT_IN_NAMES.includes(key));
     });
-    // fast-check makes names such as `__proto__` for any text, so a key and a model may share one by chance.
-    this.#findKeys = keyFinder(keys.filter((key) => !(key in Object.prototype)));
+    this.#findKeys = finder(withEncodedForms(keys));
   }
 
   /** A key is a leak wherever it stands, even where the registry repeats it in a public field. */
   holdsKey(text: string): boolean {
-    return this.#findKeys(text).length > 0;
+    return PREFIXED_KEY.test(text) || USER_INFO.test(text) || this.#findKeys(text).length > 0;
+  }
+
+  /** Whether its place gives away text in a public field. `names` are the keys from `extra` down to it. */
+  isExposed(text: string, names: readonly string[]): boolean {
+    const name = names.at(-1) ?? "";
+    if (/password$/i.test(name)) return /^\w/.test(text);
+    if (isAccountName(name)) return false;
+    if (!text.includes("://"))
+      return names.some((key) => /(?:key|token|secret|^headers)$/i.test(key)) && GENERATED.test(text);
+    return [...text.matchAll(/[?&]([\w.-]+)=([^&#\s]*)/g)].some(
+      ([, key = "", value = ""]) => !this.#keep.has(key) && !isAccountName(key) && GENERATED.test(value),
+    );
   }
 
   /** Private text that is also part of something public, such as `anonymous`, counts only if it stands alone. */
@@ -69,12 +96,13 @@ export class RegistrySecrets {
     return finder(needles);
   }
 
-  /** Sorts the text of an entry or a model into public and private, and adds its keys to `keys`. */
-  #sort(source: Values, table: Table, publicFields: readonly string[], keys: string[]): void {
+  /** Sorts the text of an entry or a model into public and private, and returns its keys. */
+  #sort(source: Values, table: Table, publicFields: readonly string[]): string[] {
+    const keys: string[] = [];
     for (const name of namesIn(source, table)) {
       const field = table.byName[name];
       if (name === "models" && field) continue;
-      if (!field?.read) addKeysInField(keys, source, name, field !== undefined);
+      if (!field?.read) addKeysInField(keys, source, name, isPrivateName);
       try {
         if (field?.read || publicFields.includes(name)) this.#addPublic(source[name], field, keys);
         else this.#addPrivate(name, source[name]);
@@ -82,6 +110,7 @@ export class RegistrySecrets {
         // What cannot be read cannot be published.
       }
     }
+    return keys.filter((key) => !isPartOfName(key, source));
   }
 
   #addPublic(value: unknown, field: Field | undefined, keys: string[]): void {

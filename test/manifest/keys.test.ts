@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { buildManifest, checkRegistry } from "provider-plugin-kit";
 import { checkManifest } from "provider-plugin-kit/testing";
 import { describe, expect, test } from "vitest";
@@ -52,6 +53,9 @@ const SHAPED = [
   `sk-ant-api03-${body(93)}AA`,
   `sk-or-v1-${"0a".repeat(32)}`,
   `sk-${"0a".repeat(16)}`,
+  `sk-${body(4)}-${body(8)}_${body(8)}`,
+  `sk-api-${body(4)}_${body(30)}`,
+  "sk-550e8400-e29b-41d4-a716-446655440000",
   `csk-${body(48)}`,
   `AIza${body(15)}-${body(19)}`,
   `ya29.${body(60)}`,
@@ -107,6 +111,28 @@ describe("a key of a well-known shape, which the entry has nowhere else", () => 
     expect(manifest.generatedFrom).toBe("[REDACTED]");
     expect(manifest.providers[0].sidecar.reasons).toEqual(["uses [REDACTED]"]);
   });
+});
+
+test("a random key is removed wherever its hyphens fall", () => {
+  for (let seed = 0; seed < 1000; seed++) {
+    const key = `sk-${createHash("md5").update(String(seed)).digest("base64url")}`;
+    expect(published({ authPrefix: key }).auth.prefix, key).toBe("[REDACTED]");
+  }
+});
+
+test.each(["key", "partnerKey", "subscriptionKey"])(
+  "a key under %s needs no long run with a digit",
+  (name) => {
+    for (const key of ["abcd-1234-efgh-5678", "QwErTyUiOpAsDfGhJkLzXcVb"]) {
+      const { endpoints } = published({ [name]: key, baseUrl: `https://a.test/${key}/v1` });
+      expect(endpoints.baseUrl).toBe("https://a.test/[REDACTED]/v1");
+    }
+  },
+);
+
+test("a URL's user-info is removed from a field that is no URL", () => {
+  const { models } = published({ models: [{ id: "m", name: "M at https://admin:changeme@a.test" }] });
+  expect(models[0].name).toBe("M at https:[REDACTED]a.test");
 });
 
 test("a key that is a UUID is removed", () => {
@@ -176,9 +202,12 @@ test.each([
       "pplx-70b-online-preview-32k",
       "hf_meta_llama_3_70b_instruct",
       "sk-telecom/ax-4-light-instruct",
+      "sk-DeepSeek-R1-Distill-Qwen3-8x7B-20250101",
       "SurveyJudge-Llama-3-8B-Instruct-v2",
     ].map((id) => ({ id })),
   },
+  { regionKey: "us-east-1", baseUrl: "https://us-east-1.a.test/v1" },
+  { models: [{ id: "llama-3.3-70b-versatile", key: "llama-3.3-70b-versatile" }] },
   { regionCode: "us-east-1", baseUrl: "https://us-east-1.a.test/v1" },
 ])("ordinary text is left alone: %j", (fields) => {
   expect(checkRegistry([entry(fields)])).toEqual([]);

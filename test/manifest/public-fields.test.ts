@@ -59,6 +59,11 @@ test.each([
   ["a tokenizer", { tokenizer: "meta-llama/Llama-3.1-70B", eosToken: "<|eot_id|>", padToken: "[PAD]" }],
   ["a list of keyed items", [{ key: "pay-as-you-go", id: "550e8400-e29b-41d4-a716-446655440000" }]],
   ["names of environment variables", { env: ["ACME_API_KEY"] }],
+  ["a price with its unit", { perToken: "$0.50 / 1M", outputToken: "$1.50/1M" }],
+  ["a link under a key's name", { getApiKey: "https://console.acme.test/keys" }],
+  ["limits in words", [{ session: "5 hours" }, { session: "5-hour window" }, { session: "unlimited" }]],
+  ["a link with a referral code", "https://acme.test/signup?code=OMNI2026"],
+  ["links with an @ in the path", ["https://social.test/@acme", "https://cdn.test:8443/logo@2x.png"]],
   ["a key called __proto__", JSON.parse('{"__proto__":{"a":1}}')],
 ])("%s can be public", (_, status) => {
   const registry = [entry({ status })];
@@ -115,6 +120,26 @@ describe("errors", () => {
     const errors = errorsOf(fields);
     expect(errors).toMatchObject([{ code: "secret-value", path }]);
     expect(JSON.stringify(errors)).not.toContain("HIDDEN");
+  });
+
+  const HEX = "9f8e7d6c5b4a39281706f5e4d3c2b1a0";
+  test.each([
+    [`https://${HEX}@status.test/x`, "status"],
+    ["https://admin:changeme@status.test", "status"],
+    ["See https://u:p@a.test", "status"],
+    [`https://status.test/x?k=${HEX}`, "status"],
+    [{ headers: { "x-partner": HEX } }, "status.headers.x-partner"],
+    [{ password: "482913" }, "status.password"],
+    [{ password: "correct horse battery" }, "status.password"],
+  ])("%j is refused, and the checker finds it without the registry", (status, path) => {
+    expect(errorsOf({ status })).toMatchObject([{ code: "secret-value", path: `acme.${path}` }]);
+    const manifest = structuredClone(buildManifest([entry()]));
+    manifest.providers[0].extra = { status };
+    expect(checkManifest(manifest)).toMatchObject([{ code: "leak", path: `providers[0].extra.${path}` }]);
+  });
+
+  test("a URL's password is refused even if it holds a slash", () => {
+    expect(errorsOf({ status: "https://admin:pa/ss@status.test" })).toMatchObject([{ code: "secret-value" }]);
   });
 
   test.each([[new Date(0)], [new Map()], [() => 1], [Number.NaN], [1n], [undefined]])(

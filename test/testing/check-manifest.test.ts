@@ -369,7 +369,10 @@ test("registryArbitrary adds a host's own fields, which its rules see and the ma
   expect(pinned).toBeGreaterThan(50);
 });
 
-test("a generated key and model that are both __proto__ are no leak", () => {
-  const registry = [entry({ apiKey: "__proto__", models: [{ id: "__proto__" }] })];
+test.each([
+  ["__proto__", "__proto__"],
+  ["toStrin", "toString"],
+])("a generated key %s and a generated model %s are no leak", (apiKey, id) => {
+  const registry = [entry({ apiKey, models: [{ id }] })];
   expect(checkManifest(buildManifest(registry), registry)).toEqual([]);
 });
