@@ -1,6 +1,6 @@
 import { type Issue, isPluginKitError } from "../core/error.js";
 import type { JsonObject } from "../core/json.js";
-import { cloneJson, defined } from "../core/json-values.js";
+import { cloneJson, defined, dropLeaves } from "../core/json-values.js";
 import type { ParsedAuth } from "../credential/grant.js";
 import { kindOf } from "../credential/keys.js";
 import { writeUpdate } from "../credential/merge.js";
@@ -11,9 +11,10 @@ import type { Caller } from "../invoke/guard.js";
 import { callAuthorize, callParse, callPollLogin, callPrepare, callStartLogin } from "../invoke/methods.js";
 import type { AuthProvider } from "../plugin/auth-types.js";
 import type { HostContext } from "../plugin/host-context.js";
+import { isSecretName } from "../redaction/secrets.js";
 import { secretsOf } from "../redaction/sources.js";
 import { type AuthScenario, holds, type Outcome, Trial } from "./trial.js";
-import { answer, OUTAGES, type Recording, textOfRequest, type Upstream, withNewTokens } from "./upstream.js";
+import { answer, OUTAGES, type Recording, readRequest, type Upstream } from "./upstream.js";
 
 /** A credential as a host has it after a restart: its file, and what `parse` makes of that. */
 interface Stored extends ParsedAuth {
@@ -32,19 +33,30 @@ const SLACK_MS = 5000;
 const MAX_MARGIN_MS = 1_800_000;
 
 const isRevoked = ({ error }: Outcome<unknown>) => isPluginKitError(error) && error.code === "revoked";
+const isRefreshKey = (key: string) => kindOf(key) === "refreshToken";
 const partsOf = ({ storage, metadata = {}, attributes = {} }: Stored) => ({ storage, metadata, attributes });
 
-function parse(trial: Trial, json: JsonObject) {
+async function parse(trial: Trial, json: JsonObject) {
   const request = { provider: trial.provider, path: "check.json", fileName: "check.json", json };
-  return trial.call("parse", (call) => callParse(call, trial.auth, request));
+  const outcome = await trial.call("parse", (call) => callParse(call, trial.auth, request));
+  for (const record of outcome.value ?? []) noteShown(trial, "parse", record);
+  return outcome;
 }
 
-/** `returned` is the storage as the plugin gave it, before the host has repaired it. */
+function noteShown(trial: Trial, method: string, { label, metadata }: ParsedAuth): void {
+  trial.noteSaid(method, "in the label", label);
+  trial.noteSaid(method, "in the metadata", metadata);
+}
+
+/** `merged` is the storage that a host would keep if, unlike ours, it did not repair what the plugin gave. */
 function refresh(trial: Trial, stored: Stored, upstream: Upstream | undefined) {
   const request = { id: "check.json", provider: trial.provider, ...partsOf(stored) };
   async function work(host: HostContext) {
     const result = await trial.auth.refresh?.(cloneJson(request), host);
-    return { update: readUpdate(request, result), returned: defined(Object(result?.storage)) };
+    return {
+      update: readUpdate(request, result),
+      merged: { ...stored.storage, ...defined(Object(result?.storage)) },
+    };
   }
   return trial.call("refresh", (call) => call(secretsOf({}), work), upstream);
 }
@@ -58,7 +70,12 @@ async function readBack(trial: Trial, method: string, file: JsonObject, given: P
   return { ...parsed, file, metadata, attributes: { ...given.attributes, ...parsed.attributes } };
 }
 
-function checkKept(trial: Trial, method: string, refreshToken: string | undefined, storage: unknown): void {
+function checkKept(
+  trial: Trial,
+  method: string,
+  refreshToken: string | undefined,
+  storage: unknown,
+): undefined {
   if (refreshToken && !holds(storage, refreshToken))
     trial.report(method, "dropped-token", "does not keep the newest refresh token in its storage");
 }
@@ -77,30 +94,48 @@ function checkExpiry(trial: Trial, method: string, recording: Recording, times: 
     trial.report(method, "wrong-expiry", `gives a token ${lifetime} ms, and the reply ${stated} ms`);
 }
 
-/** Checks what `authorize`, and then `prepare`, would send to the API. */
-async function checkRequest(trial: Trial, stored: Stored): Promise<void> {
+/** Checks what `authorize`, and then `prepare`, would send to the API, and gives the text of that request. */
+async function checkRequest(trial: Trial, stored: Stored): Promise<string | undefined> {
   const { auth } = trial;
+  const { storage } = stored;
   const credential = partsOf(stored);
-  function checkSent(method: string, text: string): void {
-    const words = text.split(/[\s=;]/);
-    const isGrant = (word: string) =>
-      word === refreshTokenOf(stored.storage) && !tokensIn(stored.storage, "accessToken").includes(word);
-    if (words.includes("undefined")) trial.report(method, "wrong-header", 'sends the text "undefined"');
-    if (words.some(isGrant)) trial.report(method, "wrong-header", "sends the refresh token");
-    if (trial.hasStaleToken(text, stored.storage))
-      trial.report(method, "stale-token", "sends an earlier token");
+  const isGrant = (word: string) =>
+    word === refreshTokenOf(storage) && !tokensIn(storage, "accessToken").includes(word);
+  async function checkSent(method: string, request: Request): Promise<string> {
+    const { fields, sent } = await readRequest(request);
+    trial.noteSecrets(fields);
+    if (sent.split(/[\s=;]/).some(isGrant)) trial.report(method, "wrong-header", "sends the refresh token");
+    if (trial.hasStaleToken(sent, storage)) trial.report(method, "stale-token", "sends an earlier token");
+    return sent;
   }
 
   if (!auth.authorize) return;
   const given = trial.resultOf(await trial.call("authorize", () => callAuthorize(auth, credential)));
   if (!given) return;
   const { headers, baseUrl = "https://api.example/v1" } = given;
-  checkSent("authorize", Object.values(headers).join("\n"));
-  if (!auth.prepare) return;
   const body = new Blob(['{"model":"check","messages":[]}'], { type: "application/json" });
   const request = new Request(`${baseUrl}/chat/completions`, { method: "POST", headers, body });
+  const sent = await checkSent("authorize", request);
+  if (!auth.prepare) return sent;
   const prepared = trial.resultOf(await trial.call("prepare", () => callPrepare(auth, request, credential)));
-  if (prepared) checkSent("prepare", await textOfRequest(prepared));
+  return prepared && checkSent("prepare", prepared);
+}
+
+/** Checks the request that follows new tokens. It must carry one, or else differ from the `earlier` one, as a signature does. */
+async function checkNextRequest(trial: Trial, before: Stored, after: Stored, earlier: string | undefined) {
+  const sent = await checkRequest(trial, after);
+  const hasNewTokens = trial.hasStaleToken(JSON.stringify(before.storage), after.storage);
+  if (sent && sent === earlier && hasNewTokens && trial.secretsIn(sent).length === 0)
+    trial.report("authorize", "wrong-header", "sends the same request whatever token is stored");
+}
+
+/** Whether a refresh may leave its grant unsent: it is no refresh grant, has another proof, and uses nothing up. */
+function needsNoGrant(trial: Trial, { grant }: Stored, merged: JsonObject, recording: Recording): boolean {
+  const { sent, exchanges } = recording;
+  if (recording.grants("refresh_token", isRefreshKey).length > 0) return false;
+  if (trial.hasStaleToken(sent, merged)) return false;
+  if (!sent || grant === "" || trial.secretsIn(sent).length > 0) return true;
+  return exchanges.some(({ fields }) => Object.keys(fields).some(isSecretName));
 }
 
 /** Refreshes once, by the rules of an upstream that takes only the newest grant, and only once. */
@@ -110,27 +145,28 @@ async function checkRefresh(trial: Trial, before: Stored, upstream: Upstream | u
   const grant = before.grant ?? refreshTokenOf(storage) ?? before.last?.refreshToken ?? refreshTokenOf(file);
   trial.noteSecrets({ token: grant });
   const outcome = await refresh(trial, before, upstream);
-  const { reply, sent, exchanges } = outcome.recording;
-  const uses = exchanges.filter((each) => grant && each.response.ok && each.sent.includes(grant)).length;
-  const isRefreshGrant = /grant_type\W+refresh_token/.test(sent);
+  const { recording } = outcome;
+  const { reply, sent, exchanges } = recording;
+  const spent = exchanges.filter((each) => grant && each.response.ok && each.sent.includes(grant));
+  if (spent.length > 1 || trial.hasStaleToken(sent, storage))
+    report("reused-token", "sends a token that it used up");
+  const checkParsed = () => checkKept(trial, "parse", refreshTokenOf(file), storage);
   const result = trial.resultOf(outcome);
-  if (!result || isRefreshGrant) checkKept(trial, "parse", refreshTokenOf(file), storage);
-  if (uses > 1 || trial.hasStaleToken(sent, storage)) report("reused-token", "sends a token that it used up");
-  if (!result) return undefined;
+  if (!result) return checkParsed();
 
-  const { update, returned } = result;
-  trial.noteSaid("refresh", update.metadata);
+  const { update, merged } = result;
+  trial.noteSaid("refresh", "in the metadata", update.metadata);
+  trial.noteReplaced(storage, merged);
   for (const { path, message } of update.issues) report("failed", `gave a bad result: ${path} ${message}`);
   // A plugin may sign its own tokens.
   if (!sent && !changesAnything(update)) report("no-request", "did not ask the upstream");
 
-  // A plain merge is what a host that is less careful than ours would store.
-  const merged = { ...storage, ...returned };
-  trial.noteReplaced(storage, merged);
-  const isUnsent = grant !== undefined && uses === 0;
-  if (isUnsent && (/refresh_token"?[=:]/.test(sent) || trial.hasStaleToken(sent, merged)))
-    report("wrong-grant", "sends something else in place of its grant, or declares the wrong one");
-  const isPlaceholder = isUnsent && !isRefreshGrant;
+  const isUnsent = grant !== undefined && spent.length === 0;
+  const isPlaceholder = isUnsent && needsNoGrant(trial, before, merged, recording);
+  if (isUnsent && !isPlaceholder) {
+    report("wrong-grant", "does not send its grant, or declares the wrong one");
+    checkParsed();
+  }
   if (!isPlaceholder) checkKept(trial, "refresh", refreshTokenOf(reply) ?? refreshTokenOf(storage), merged);
 
   const given = { ...before, storage: merged, metadata: { ...before.metadata, ...update.metadata } };
@@ -138,9 +174,9 @@ async function checkRefresh(trial: Trial, before: Stored, upstream: Upstream | u
   if (!stored) return undefined;
   const after = { ...stored, last: { refreshToken: refreshTokenOf(reply), expiresAt: update.expiresAt } };
   const times = givenTimes(update, timesIn([before]), timesIn([after]), trial.now);
-  checkExpiry(trial, "refresh", outcome.recording, times);
+  checkExpiry(trial, "refresh", recording, times);
   checkStored(trial, before, after, reply);
-  return { after, recording: outcome.recording, isPlaceholder };
+  return { after, recording, isPlaceholder };
 }
 
 /** Checks that the file has the token and the expiry of a refresh, and not those from before it. */
@@ -168,7 +204,7 @@ async function checkFailures(trial: Trial, stored: Stored, recording: Recording,
   // Once the upstream has replaced the grant, a refresh that throws loses the only one that works.
   async function checkSurvives(setback: string, reply: JsonObject, later?: Upstream) {
     if (!trial.hasStaleToken(recording.sent, stored.storage)) return;
-    const { value } = await refresh(trial, stored, recording.replayWith(withNewTokens(reply), later));
+    const { value } = await refresh(trial, stored, recording.replayWith(trial.withNewTokens(reply), later));
     if (!value) report("dropped-token", `throws after the upstream has rotated, if it then ${setback}`);
   }
 
@@ -187,6 +223,12 @@ async function checkFailures(trial: Trial, stored: Stored, recording: Recording,
   if (recording.isOAuth && (await probe(answer(200, { error: "invalid_grant" }))).value)
     report("false-success", "succeeds when the upstream answers 200 with an error");
 
+  // A reply without a refresh token leaves the old one in force.
+  const unrotated = dropLeaves(recording.reply, (_, key) => isRefreshKey(key));
+  const { value } = await refresh(trial, stored, recording.replayWith(unrotated));
+  if (value && !isPlaceholder && refreshTokenOf(recording.reply))
+    checkKept(trial, "refresh", refreshTokenOf(stored.storage), value.merged);
+
   const { revoked } = trial.scenario;
   if (isPlaceholder && !revoked) return;
   for (const deadGrant of revoked ? [revoked] : DEAD_GRANTS) if (isRevoked(await probe(deadGrant))) return;
@@ -196,17 +238,17 @@ async function checkFailures(trial: Trial, stored: Stored, recording: Recording,
 /** Uses a credential, and twice refreshes and uses it. The scenario answers only a refresh that is not `recorded`. */
 async function checkLife(trial: Trial, stored: Stored, recorded?: Recording) {
   // An upstream that gives the file's token back does not rotate it.
-  const renewed = (reply: JsonObject) => withNewTokens(reply, textsIn(trial.scenario.file));
+  const renewed = (reply: JsonObject) => trial.withNewTokens(reply, textsIn(trial.scenario.file));
   const isDue = trial.auth.refresh && Number(stored.expiresAt ?? stored.nextRefreshAfter) <= trial.now;
   if (!isDue) await checkRequest(trial, stored);
   if (!trial.auth.refresh) return undefined;
 
   const first = await checkRefresh(trial, stored, recorded?.replayWith(renewed(recorded.reply)));
   if (!first) return undefined;
-  await checkRequest(trial, first.after);
+  const sent = await checkRequest(trial, first.after);
   const reply = renewed(first.recording.withOddLifetime(trial.now));
   const second = await checkRefresh(trial, first.after, first.recording.replayWith(reply));
-  if (second) await checkRequest(trial, second.after);
+  if (second) await checkNextRequest(trial, first.after, second.after, sent);
   return { ...first, after: (second ?? first).after };
 }
 
@@ -231,11 +273,12 @@ async function checkFile(trial: Trial, file: JsonObject): Promise<Recording | un
   if (life?.recording.granting) await checkFailures(trial, life.after, life.recording, life.isPlaceholder);
   if (auth.refresh) return life?.recording;
 
-  // With no refresh, only a second account can show that `authorize` remembers the first.
-  const [other] = (await parse(trial, withNewTokens(file, new Set([file.type])))).value ?? [];
+  // With no refresh, only a second account can show that `authorize` follows the storage.
+  const sent = await checkRequest(trial, { ...record, file });
+  const [other] = (await parse(trial, trial.withNewTokens(file, new Set([file.type])))).value ?? [];
   if (!other) return;
   trial.noteReplaced(record.storage, other.storage);
-  await checkRequest(trial, { ...other, file });
+  await checkNextRequest(trial, { ...record, file }, { ...other, file }, sent);
 }
 
 async function startLogin(trial: Trial) {
@@ -255,13 +298,13 @@ async function logIn(trial: Trial, upstream?: Upstream) {
   const { auth, provider } = trial;
   const { callback } = trial.scenario.login ?? {};
   let { state, metadata = {}, intervalMs = 1000 } = started;
-  trial.noteSecrets([metadata, callback]);
+  trial.noteGiven("the login", { metadata, callback, state });
   for (let poll = 0; poll < MAX_POLLS; poll++) {
     trial.now += intervalMs;
     const polling = (call: Caller) => callPollLogin(call, auth, { provider, state, metadata, callback });
     const { value, recording } = await trial.call("pollLogin", polling, upstream);
     if (value?.status === "success") return { state, records: value.auth, recording };
-    trial.noteSaid("pollLogin", value?.message);
+    trial.noteSaid("pollLogin", "in its message", value?.message);
     if (value?.status !== "pending") break;
     metadata = { ...metadata, ...value.metadata };
     intervalMs = value.intervalMs ?? intervalMs;
@@ -273,7 +316,7 @@ async function logIn(trial: Trial, upstream?: Upstream) {
 async function storeLogin(trial: Trial, records: readonly ParsedAuth[], recording: Recording) {
   const { reply } = recording;
   const [record = { storage: {} }] = records;
-  for (const { metadata, label } of records) trial.noteSaid("pollLogin", metadata, label);
+  for (const each of records) noteShown(trial, "pollLogin", each);
   const stored = await readBack(trial, "pollLogin", record.storage, record);
   // A plugin that keeps the login's access token as its grant has no use for that token's lifetime.
   if (reply.access_token && refreshTokenOf(record.storage) === reply.access_token) return stored;
@@ -291,6 +334,13 @@ async function checkLogin(trial: Trial, recordedRefresh: Recording | undefined):
   const { state, records, recording } = login;
   if ([...state].filter((character, index) => character !== abandoned.state[index]).length < MIN_DIFFERENCES)
     trial.report("startLogin", "weak-state", "must give a long random state each time");
+
+  // The code comes with the callback, or in an earlier reply.
+  const code = trial.scenario.login?.callback?.code;
+  for (const { fields, sent } of recording.grants("authorization_code", (key) => key === "code")) {
+    const hasCode = (code && sent.includes(code)) || trial.wasGiven(fields.code);
+    if (!hasCode) trial.report("pollLogin", "wrong-grant", "does not send the code that it was given");
+  }
 
   const stored = await storeLogin(trial, records, recording);
   // The file's refresh is the only one that the checker can play, so it must have worked, and fit this credential.
@@ -312,6 +362,7 @@ async function checkLogin(trial: Trial, recordedRefresh: Recording | undefined):
  *
  * It replaces the global `fetch` and watches the console while the provider runs, so run nothing else at the same time.
  *
+ * @throws `invalid-argument` for a key that a scenario does not have.
  * @example
  * ```ts
  * import { apiKeyProvider } from "provider-plugin-kit/providers";

@@ -1,4 +1,5 @@
 import { PluginKitError } from "../core/error.js";
+import { knownOptions } from "../core/options.js";
 import { type HostConfig, type HostContext, type LogLevel, loggerOf } from "../plugin/host-context.js";
 
 /** A request that a plugin made. */
@@ -39,7 +40,8 @@ export interface FakeHostOptions {
  * ```
  */
 export function fakeHost(options: FakeHostOptions = {}): FakeHost {
-  const { fetch, now = Date.now, config = {}, signal = new AbortController().signal } = options;
+  const given = knownOptions(options, ["fetch", "now", "config", "signal"]);
+  const { fetch, now = Date.now, config = {}, signal = new AbortController().signal } = given;
   const requests: FakeHost["requests"] = [];
   const logs: FakeHost["logs"] = [];
   return {

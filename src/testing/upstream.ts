@@ -9,10 +9,17 @@ import { isErrorCode, isSecretPair, isTokenLike } from "../redaction/secrets.js"
 
 export type Upstream = (request: Request) => Response | Promise<Response>;
 
-/** One request of the plugin's, and its reply. */
-interface Exchange {
+/** A request of the plugin's. */
+export interface Sent {
   readonly url: string;
+  /** Its headers, its query, and its body as a form or as JSON. */
+  readonly fields: JsonObject;
+  /** All of it as text, in which a token can be found whether or not it was URL-encoded. */
   readonly sent: string;
+}
+
+/** A request, and its reply. */
+interface Exchange extends Sent {
   readonly response: Response;
   readonly text: string;
   /** The reply as an object. A bare token is `{ token }`, and other text is empty. */
@@ -46,11 +53,12 @@ function jsonIn(text: string): JsonObject {
   }
 }
 
-/** The text of a request, in which a token can be found whether or not it was URL-encoded. */
-export async function textOfRequest(request: Request): Promise<string> {
+export async function readRequest(request: Request): Promise<Sent> {
+  const { url, headers } = request;
   const body = await request.clone().text();
-  const fields = [...new URL(request.url).searchParams.values(), ...new URLSearchParams(body).values()];
-  return [request.url, ...request.headers.values(), body, ...fields].join("\n");
+  const pairs = [...headers, ...new URL(url).searchParams, ...new URLSearchParams(body)];
+  const fields = { ...Object.fromEntries(pairs), ...jsonIn(body) };
+  return { url, fields, sent: [url, body, ...pairs.map(([, value]) => value)].join("\n") };
 }
 
 /** What passed between the plugin and the upstream in one call. */
@@ -71,6 +79,13 @@ export class Recording {
   /** Whether the upstream speaks OAuth, in which case it is known what its errors look like. */
   get isOAuth(): boolean {
     return this.sent.includes("grant_type") || Boolean(this.reply.access_token);
+  }
+
+  /** The requests that have this `grant_type`, or a field for the value of such a grant. */
+  grants(type: string, isField: (key: string) => boolean): Exchange[] {
+    return this.exchanges.filter(
+      ({ fields }) => fields.grant_type === type || Object.keys(fields).some(isField),
+    );
   }
 
   /** The reply without what only describes its tokens: their lifetime, scope and owner. */
@@ -99,12 +114,12 @@ export class Recording {
   }
 
   async send(request: Request, upstream: Upstream): Promise<Exchange> {
-    const sent = await textOfRequest(request);
+    const read = await readRequest(request);
     const response = await upstream(request);
     const text = await response.clone().text();
-    const exchange = { url: request.url, sent, response, text, json: jsonIn(text) };
+    const exchange = { ...read, response, text, json: jsonIn(text) };
     this.exchanges.push(exchange);
-    this.sent += `${sent}\n`;
+    this.sent += `${read.sent}\n`;
     return exchange;
   }
 
@@ -130,11 +145,12 @@ export class Recording {
   }
 }
 
-/** Changes each token that is not in `kept`. It keeps its prefix and, if it is a JWT, its claims. */
-export function withNewTokens(json: JsonObject, kept: ReadonlySet<unknown> = new Set()): JsonObject {
-  const mark = crypto.randomUUID().slice(0, 8);
+/** Numbers each text that may be a token and is not in `kept`. It keeps its prefix and, if it is a JWT, its claims. */
+export function withNewTokens(json: JsonObject, serial: number, kept?: ReadonlySet<unknown>): JsonObject {
+  // Tokens are searched for as text, so the new one must not begin with the whole of the old.
+  const mark = (last: string) => `${last === "x" ? "y" : "x"}${serial}x${last}`;
   return mapLeaves(json, (leaf, key) => {
-    if (typeof leaf !== "string" || kept.has(leaf) || !BARE_TOKEN.test(leaf)) return leaf;
-    return isSecretPair(key, leaf) || isTokenLike(leaf) ? leaf.replace(/[^.]?$/, `${mark}$&`) : leaf;
+    if (typeof leaf !== "string" || kept?.has(leaf) || !BARE_TOKEN.test(leaf)) return leaf;
+    return isSecretPair(key, leaf) || isTokenLike(leaf) ? leaf.replace(/[^.]?$/, mark) : leaf;
   });
 }

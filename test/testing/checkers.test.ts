@@ -4,7 +4,7 @@ import { resolve } from "node:path";
 import { authError } from "provider-plugin-kit";
 import { memoryStore } from "provider-plugin-kit/host";
 import { oauthProvider } from "provider-plugin-kit/providers";
-import { checkAuthProvider, checkCredentialStore } from "provider-plugin-kit/testing";
+import { checkAuthProvider, checkCredentialStore, fakeHost } from "provider-plugin-kit/testing";
 import { afterEach, describe, expect, test, vi } from "vitest";
 import { auth as acme } from "../../docs/examples/acme-plugin.ts";
 import { providerOf, SHAPES } from "../support/provider-kinds.mjs";
@@ -83,8 +83,29 @@ const trustingLogin = (more) => ({
   },
 });
 
-function post(host, { refresh_token }) {
-  const body = new URLSearchParams({ grant_type: "refresh_token", refresh_token });
+/** A refresh that sends `bodyOf(storage)`. */
+const refreshingWith = (bodyOf) => ({
+  refresh: (request, host) =>
+    good.refresh(request, { ...host, fetch: () => postBody(host, bodyOf(request.storage)) }),
+});
+/** A login that sends `fields` for its tokens. */
+const exchanging = (fields) => ({
+  pollLogin: (request, host) =>
+    good.pollLogin(request, { ...host, fetch: () => postBody(host, new URLSearchParams(fields)) }),
+});
+/** A refresh that lets `change` see the upstream's reply. */
+const withReply = (change) => ({
+  async refresh(request, host) {
+    const reply = await post(host, request.storage);
+    const result = await good.refresh(request, { ...host, fetch: async () => reply.clone() });
+    return change(result, await reply.json(), host);
+  },
+});
+const printing = (pick) => afterRefresh((result, storage) => console.log(pick(storage)) ?? result);
+
+const post = (host, { refresh_token }) =>
+  postBody(host, new URLSearchParams({ grant_type: "refresh_token", refresh_token }));
+function postBody(host, body) {
   return host.fetch(tokenUrl, { method: "POST", body, redirect: "manual" });
 }
 const fail = (kind, details) => Promise.reject(authError(kind, "failed", details));
@@ -144,6 +165,24 @@ const BUGS = [
     "refresh: wrong-grant",
     beforeRefresh((storage) => ({ refresh_token: `${storage.refreshToken}` })),
   ],
+  [
+    "leaves the refresh token out of its grant",
+    "refresh: wrong-grant",
+    refreshingWith(() => "grant_type=refresh_token&client_secret=secret-1"),
+    { file: { ...file, client_secret: "secret-1" } },
+  ],
+  [
+    "sends refreshToken=undefined",
+    "refresh: wrong-grant",
+    refreshingWith(({ refreshToken }) => `refreshToken=${refreshToken}`),
+    { file: { ...file, client_secret: "secret-1" } },
+  ],
+  [
+    "sends JSON with no token in it",
+    "refresh: wrong-grant",
+    refreshingWith(({ refreshToken }) => JSON.stringify({ refreshToken })),
+    { file: { ...file, id_token: "identity-1" } },
+  ],
   ["declares that a refresh uses nothing up", "refresh: wrong-grant", { grant: () => undefined }],
   [
     "declares its access token as the grant",
@@ -173,19 +212,19 @@ const BUGS = [
   ["does nothing", "refresh: no-request", { refresh: () => ({}) }],
   ["always throws after the upstream rotated", "refresh: failed", afterRefresh(() => fail("transient"))],
   [
-    "throws after the upstream rotated, if a look-up is refused",
+    "fails on a refused look-up",
     "refresh: dropped-token",
     afterRefresh(async (result, _, host) =>
       (await lookUpProfile(host).catch(() => ({ ok: true }))).ok ? result : fail("transient"),
     ),
   ],
   [
-    "throws after the upstream rotated, if a look-up cannot connect",
+    "fails on an unreachable look-up",
     "refresh: dropped-token",
     afterRefresh((result, _, host) => lookUpProfile(host).then(() => result)),
   ],
   [
-    "throws after the upstream rotated, if no lifetime came",
+    "fails on a reply with no lifetime",
     "refresh: dropped-token",
     naive((seconds, now) => ({ expiresAt: new Date(new Date(now + seconds * 1000).toISOString()) })),
   ],
@@ -204,6 +243,11 @@ const BUGS = [
     "refresh: dropped-token",
     afterRefresh((result) => withStorage(result, { refresh_token: "" })),
     { fetch: answering({ access_token: "access-2" }) },
+  ],
+  [
+    "stores an omitted token as text",
+    "refresh: dropped-token",
+    withReply((result, reply) => withStorage(result, { refresh_token: String(reply.refresh_token) })),
   ],
   [
     "stores what it cannot parse",
@@ -280,6 +324,18 @@ const BUGS = [
     afterRefresh((result, _, host) => host.log.debug("got", result) && result),
   ],
   ["prints its tokens", "refresh: leak", afterRefresh((result) => console.log("got", result) ?? result)],
+  ["prints a form", "refresh: leak", printing((storage) => new URLSearchParams(storage))],
+  ["prints headers", "refresh: leak", printing((storage) => ({ headers: new Headers(storage) }))],
+  ["prints a Map", "refresh: leak", printing((storage) => new Map(Object.entries(storage)))],
+  ["prints a URL", "refresh: leak", printing(({ access_token }) => new URL(`${origin}?a=${access_token}`))],
+  ["prints a request", "refresh: leak", printing((headers) => new Request(origin, { headers }))],
+  ["prints an error's fields", "refresh: leak", printing((sent) => Object.assign(new Error("no"), { sent }))],
+  ["labels a file with its token", "parse: leak", afterParse((auth) => ({ ...auth, label: "refresh-1" }))],
+  [
+    "puts a file's token in the metadata",
+    "parse: leak",
+    afterParse((auth) => ({ ...auth, metadata: { raw: auth.storage.refresh_token } })),
+  ],
   [
     "throws a token",
     "refresh: leak",
@@ -309,6 +365,20 @@ const BUGS = [
   ],
   ["is asynchronous", "authorize: failed", { authorize: async () => ({ headers: {} }) }],
   ["misspells the token's key", "authorize: wrong-header", sending(({ token }) => `Bearer ${token}`)],
+  ["has a template in plain quotes", "authorize: wrong-header", sending(() => "Bearer $" + "{access_token}")],
+  [
+    "sends a scheme and no token",
+    "authorize: wrong-header",
+    sending(() => "Bearer "),
+    { fetch: answering({ ...tokens, token_type: "Bearer" }) },
+  ],
+  ["sends its storage as text", "authorize: wrong-header", sending((storage) => `Bearer ${storage}`)],
+  [
+    "never sends its API key",
+    "authorize: wrong-header",
+    { ...providerOf({ origin, kind: "key" }), refresh: undefined, ...sending(() => "Bearer ") },
+    { file: { type: "acme", api_key: "key-1234" }, login: undefined },
+  ],
   ["sends the refresh token", "authorize: wrong-header", sending(({ refresh_token }) => refresh_token)],
   [
     "returns a request whose body it has read",
@@ -329,6 +399,8 @@ const BUGS = [
   ["has one state for all logins", "startLogin: weak-state", afterStart({ state: "example-state" })],
   ["gives the interval in seconds", "startLogin: wrong-interval", afterStart({ intervalMs: 5 })],
   ["never finishes a login", "pollLogin: failed", { pollLogin: () => ({ status: "pending" }) }],
+  ["sends code=undefined", "pollLogin: wrong-grant", exchanging({ code: undefined })],
+  ["leaves the code out", "pollLogin: wrong-grant", exchanging({ grant_type: "authorization_code" })],
   ["takes an error for tokens", "pollLogin: false-success", trustingLogin(() => ({}))],
   [
     "assumes an hour at a login",
@@ -346,24 +418,55 @@ const BUGS = [
     trustingLogin(() => ({ storage: { note: "hello" } })),
   ],
   ["puts a login's tokens in the metadata", "pollLogin: leak", trustingLogin((metadata) => ({ metadata }))],
-  [
-    "needs a key that only its file has",
-    "authorize: wrong-header",
-    sending(({ org }) => `Org ${org}`),
-    { file: { ...file, org: "acme" } },
-  ],
 ];
 
 describe("checkAuthProvider finds a plugin that", () => {
-  test.each(BUGS.map(([bug, fault, methods, changes]) => ({ bug, fault, methods, changes })))(
-    "$bug",
-    async ({ fault, methods, changes }) => {
+  for (const [bug, fault, methods, changes] of BUGS) {
+    test(bug, async () => {
       vi.spyOn(console, "log").mockReturnValue(undefined);
       const globals = { fetch, log: console.log };
       expect(await faultsOf({ ...good, ...methods }, changes)).toContain(fault);
       expect({ fetch, log: console.log }).toEqual(globals);
-    },
-  );
+    });
+  }
+});
+
+describe("checkAuthProvider", () => {
+  test("names a leaked secret's key, and where it appeared", async () => {
+    const logging = withReply((result, reply, host) => host.log.info(reply.access_token) && result);
+    const issues = await checkAuthProvider({ ...good, ...logging }, scenario);
+    expect(issues.map(({ message }) => message)).toEqual(['puts the "access_token" of a reply in a log']);
+  });
+
+  test("takes what was sent as a credential for a secret, whatever its name", async () => {
+    const auth = {
+      identifier: "acme",
+      parse: ({ json }) => ({ handled: json.type === "acme", auth: { storage: json, label: json.licence } }),
+      ...sending(({ licence }) => `Bearer ${licence}`),
+    };
+    const issues = await checkAuthProvider(auth, { file: { type: "acme", licence: "made-up-1" } });
+    expect(issues.map(({ message }) => message)).toEqual(['puts the "licence" of the file in the label']);
+  });
+
+  test("makes up the same tokens in each run, and none holds another", async () => {
+    async function tokensSeen() {
+      const seen = new Set();
+      const watching = afterRefresh((result) => seen.add(result.storage.access_token) && result);
+      await checkAuthProvider({ ...good, ...watching }, scenario);
+      return [...seen];
+    }
+    const seen = await tokensSeen();
+    expect(seen.length).toBeGreaterThan(10);
+    expect(await tokensSeen()).toEqual(seen);
+    for (const token of seen) expect(seen.filter((other) => other.includes(token))).toEqual([token]);
+  });
+
+  test("refuses a misspelled key, as fakeHost does", async () => {
+    const refusal = (key) => ({ code: "invalid-argument", message: expect.stringContaining(key) });
+    await expect(faultsOf(good, { logins: login })).rejects.toMatchObject(refusal("logins"));
+    await expect(faultsOf(good, { login: { callbak: {} } })).rejects.toMatchObject(refusal("callbak"));
+    expect(() => fakeHost({ fech: fetch })).toThrow("fech");
+  });
 });
 
 describe("checkAuthProvider passes", () => {
@@ -464,6 +567,32 @@ describe("checkAuthProvider passes", () => {
           ),
         ),
       ],
+      ["encodes its token", sending(({ access_token }) => `Basic ${btoa(access_token)}`)],
+      [
+        "sends its token only in prepare",
+        { authorize: () => ({ headers: {} }), ...withQuery(({ access_token }) => access_token) },
+      ],
+      [
+        "shows a reply's long public values",
+        withReply((result, { plan, organization, scope, request_id }, host) => {
+          host.log.info("refreshed", { request_id });
+          return { ...result, metadata: { plan, scope, org: organization?.uuid } };
+        }),
+        {
+          fetch: answering({
+            ...tokens,
+            plan: "default_claude_max_20x",
+            organization: { uuid: "123e4567-e89b-12d3-a456-426614174000" },
+            scope: "api.connectors.read",
+            request_id: "req_0123456789abcdef",
+          }),
+        },
+      ],
+      [
+        "logs its client and account ids",
+        afterRefresh((result, _, host) => host.log.info("app_0123456789abcdef, account-1") && result),
+        { file: { ...file, client_id: "app_0123456789abcdef", tokens: { account_id: "account-1" } } },
+      ],
       ["puts its token in the URL", withQuery(({ access_token }) => access_token)],
       ["has tokens that a form must encode", {}, { file: { ...file, refresh_token: "1//a+b=c" } }],
       [
@@ -510,6 +639,14 @@ describe("checkAuthProvider passes", () => {
     };
     expect(await faultsOf({ ...trading, ...methods }, changes)).toEqual([]);
   });
+
+  test.each([[undefined], ["unused"]])(
+    "a key in the plugin's settings, with the refresh token %s",
+    async (refresh_token) => {
+      const auth = oauthProvider({ identifier: "acme", tokenUrl, tokenRequest: () => ({ key: "key-1234" }) });
+      expect(await faultsOf(auth, { file: { ...file, refresh_token }, login: undefined })).toEqual([]);
+    },
+  );
 
   test("a scenario that takes each of its grants only once", async () => {
     const unspent = new Set(["refresh-1", "device-1"]);
