@@ -17,7 +17,6 @@ import {
   findKeyShapes,
   isPartOfName,
   isPassword,
-  KEY_SHAPE,
   keyFinder,
   keysInUrls,
   SHORTEST_SHAPE,
@@ -63,7 +62,8 @@ export function readName(value: unknown, read: Reader<string>, at: Cursor, key: 
   // Names are most of a registry, and nearly all are short, start with visible ASCII and hold no key.
   if (typeof value === "string" && value !== "" && value.length < 256) {
     const first = value.charCodeAt(0);
-    if (first > 32 && first < 127 && (value.length < SHORTEST_SHAPE || !KEY_SHAPE.test(value))) return value;
+    const isClean = value.length < SHORTEST_SHAPE || findKeyShapes(value).length === 0;
+    if (first > 32 && first < 127 && isClean) return value;
   }
   return withoutKeys(read(value, at, key) ?? "", findKeyShapes, at, key);
 }

@@ -87,7 +87,8 @@ export function readModel(input: unknown, at: Cursor, extraOf?: ExtraReader): Ma
   // An empty object has room for four fields, where a literal with two must grow for a third.
   const model: Values = {};
   model.id = readName(id, nonBlank, at, "id");
-  model.name = name === undefined || name === null ? model.id : readName(name, text, at, "name");
+  model.name =
+    name === undefined || name === null || name === id ? model.id : readName(name, text, at, "name");
   if (values.length > 0) {
     const caveats = copyOptional(values, MODEL, model, cleanModelField, at);
     if (caveats.length > 0) model.caveats = Object.freeze(caveats);

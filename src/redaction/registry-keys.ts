@@ -118,7 +118,7 @@ export function addKeysInField(
 /** Lists what was looked for in a text. */
 export type Finder = (text: string) => readonly string[];
 
-/** The keys that vendors mark with a prefix, and what a URL's structure marks. */
+/** The keys that vendors mark with a prefix. */
 const SHAPES = [
   // OpenAI and the many that follow it, NVIDIA, Together, Google, GitHub and GitLab.
   /(?:c?sk[-_]|nvapi-|tgp_v1_|AIza|GOCSPX-|github_pat_|glpat-)[\w-]{16,}/,
@@ -128,14 +128,14 @@ const SHAPES = [
   /A[KS]IA[A-Z\d]{16}|ABSK[A-Za-z\d+/]{40,}=*/,
   // Google's access tokens, and JSON Web Tokens.
   /(?:ya29\.|eyJ)[\w.-]{20,}/,
-  // User-info. A password may hold "/", "?" or "#" unescaped, and is told from a port by its letters.
-  /\/\/(?<=:..)(?:[^\s/?#]+|[\w.-]*:\d*[^\d\s/?#@][^\s@]{0,99})@/,
 ];
+/** A password may hold "/", "?" or "#" unescaped, and is told from a port by its letters. */
+const USER_INFO = /(?<=:\/\/)(?:[^\s/?#]+|[\w.-]*:\d*[^\d\s/?#@][^\s@]{0,99})@/g;
 /** Shorter text holds no key, and no real URL with user-info. */
 export const SHORTEST_SHAPE = 20;
 
 /** Matches wherever text may hold a key. With no look-behind, it is twice as fast as {@link WHOLE_KEY}. */
-export const KEY_SHAPE = /* @__PURE__ */ new RegExp(SHAPES.map(({ source }) => source).join("|"));
+const KEY_SHAPE = /* @__PURE__ */ new RegExp(SHAPES.map(({ source }) => source).join("|"));
 /** A key does not start inside a word such as `task-`, but may follow an escape such as `%2f`. */
 const WHOLE_KEY = /* @__PURE__ */ new RegExp(`(?<![a-z](?<!%..))(?:${KEY_SHAPE.source})`, "g");
 
@@ -147,10 +147,11 @@ const isName = (text: string): boolean =>
 
 const NOTHING: readonly string[] = [];
 
-/** Finds the keys of a well-known shape. */
+/** Finds the keys of a well-known shape, and the user-info of URLs. */
 export function findKeyShapes(text: string): readonly string[] {
-  if (!KEY_SHAPE.test(text)) return NOTHING;
-  return text.match(WHOLE_KEY)?.filter((key) => !isName(key)) ?? NOTHING;
+  const userInfo = (text.includes("@") && text.match(USER_INFO)) || NOTHING;
+  if (text.length < SHORTEST_SHAPE || !KEY_SHAPE.test(text)) return userInfo;
+  return userInfo.concat(text.match(WHOLE_KEY)?.filter((key) => !isName(key)) ?? NOTHING);
 }
 
 /** A number for the three characters at `index`. Looking it up is much faster than slicing the text. */

@@ -132,7 +132,7 @@ test.each(["key", "partnerKey", "subscriptionKey"])(
 
 test("a URL's user-info is removed from a field that is no URL", () => {
   const { models } = published({ models: [{ id: "m", name: "M at https://admin:changeme@a.test" }] });
-  expect(models[0].name).toBe("M at https:[REDACTED]a.test");
+  expect(models[0].name).toBe("M at https://[REDACTED]a.test");
 });
 
 test("a key that is a UUID is removed", () => {
