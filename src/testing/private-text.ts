@@ -34,8 +34,9 @@ export function publicPartOf(url: string, keep: ReadonlySet<string>, parts: stri
 }
 
 // These are cruder than the builder's rules and share nothing with them, so that they can catch its faults.
-const PREFIXED_KEY =
-  /(?<![a-z])(?:(?:[cg]?sk|xai|pplx|hf|r8|fw|nvapi|tgp|gh[pousr]|github_pat|glpat|GOCSPX)[-_]|AIza|A[KS]IA|ABSK|ya29\.|eyJ)(?=[\w.-]{16})[\w.-]{0,99}?(?=[A-Za-z]{0,99}\d)[A-Za-z\d]{12}/;
+const PREFIXED =
+  /(?<![a-z])(?:(?:[cg]?sk|xai|pplx|hf|r8|fw|nvapi|tgp|gh[pousr]|github_pat|glpat|GOCSPX)[-_]|AIza|A[KS]IA|ABSK|ya29\.|eyJ)[\w.-]{16,}/g;
+const MIXED = /(?=[a-z]{0,99}\d)[a-z\d]{12}|[a-z]{2}\d+[a-z]{2,9}\d/i;
 const USER_INFO = /:\/\/[^\s/?#]+@/;
 const GENERATED = /(?=[a-z]{0,99}\d)[a-z\d]{20}/i;
 
@@ -66,7 +67,8 @@ export class RegistrySecrets {
 
   /** A key is a leak wherever it stands, even where the registry repeats it in a public field. */
   holdsKey(text: string): boolean {
-    return PREFIXED_KEY.test(text) || USER_INFO.test(text) || this.#findKeys(text).length > 0;
+    if (text.match(PREFIXED)?.some((word) => MIXED.test(word))) return true;
+    return USER_INFO.test(text) || this.#findKeys(text).length > 0;
   }
 
   /** Whether its place gives away text in a public field. `names` are the keys from `extra` down to it. */

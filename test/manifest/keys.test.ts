@@ -80,6 +80,11 @@ describe("a key of a well-known shape, which the entry has nowhere else", () => 
     });
   });
 
+  test.each(SHAPED)("%s is found by the checker's own search", (key) => {
+    const manifest = { ...buildManifest([]), generatedFrom: key };
+    expect(checkManifest(manifest)).toMatchObject([{ code: "leak", path: "generatedFrom" }]);
+  });
+
   const [key] = SHAPED;
   test.each([
     ["acme.baseUrl", { baseUrl: `https://relay.test/https%3a%2f%2fa.test%2f${key}` }, false],
