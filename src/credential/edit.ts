@@ -3,8 +3,7 @@ import { defined, nonEmpty, own } from "../core/json-values.js";
 import { checkKeys } from "../core/options.js";
 import type { Metadata } from "../plugin/auth-types.js";
 import { type Change, documentOf, type Memory } from "./document.js";
-import { barePrefix, withHostKeys } from "./host-keys.js";
-import { withPriority } from "./operator-settings.js";
+import { barePrefix, withHostKeys, withPriority } from "./host-keys.js";
 import { carriedOver } from "./schedule.js";
 import { isUnredacted, jsonObject } from "./values.js";
 

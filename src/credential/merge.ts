@@ -4,11 +4,10 @@ import { matchAccounts } from "./account.js";
 import { type Change, documentOf, mayBelongTo } from "./document.js";
 import { isHostKey, withHostKeys } from "./host-keys.js";
 import { isTokenKind, kindOf } from "./keys.js";
-import { followRotations, type Rotation } from "./rotation.js";
 import { carriedOver, remembered, type Times } from "./schedule.js";
 import type { Snapshot } from "./snapshot.js";
 import { hasNewTokens, textsIn } from "./tokens.js";
-import type { Mutable, Update } from "./update.js";
+import { followRotations, type Mutable, type Rotation, type Update } from "./update.js";
 
 /** A three-way merge, leaf by leaf. Where both sides changed one leaf, `winner` keeps it. */
 function merge<T>(base: unknown, other: T, winner: T): T {

@@ -6,10 +6,9 @@ import { isHostKey, withHostKeys } from "./host-keys.js";
 import { isAccountKind, isTimeKind, isTokenKind, keyName, kindOf } from "./keys.js";
 import { inPlaceOf, type Lineage } from "./lineage.js";
 import { issuedKeys } from "./refreshed.js";
-import { followRotations } from "./rotation.js";
 import type { Snapshot } from "./snapshot.js";
 import { isPluginKey, refreshTokenOf, stringsIn, tokensIn } from "./tokens.js";
-import { keepRefreshTokens } from "./update.js";
+import { followRotations, keepRefreshTokens } from "./update.js";
 
 // A login or an import puts new content in place of a file's old tokens, and keeps the operator's keys.
 

@@ -3,9 +3,8 @@ import { defined, filterKeys, own } from "../core/json-values.js";
 import type { AuthData } from "../plugin/auth-types.js";
 import type { Document } from "./document.js";
 import { type Grant, grantOf, lineageOf, type ParsedAuth } from "./grant.js";
-import { barePrefix, isHostKey } from "./host-keys.js";
+import { barePrefix, isHostKey, type OperatorSettings, readOperatorSettings } from "./host-keys.js";
 import type { Lineage } from "./lineage.js";
-import { type OperatorSettings, readOperatorSettings } from "./operator-settings.js";
 import { type Times, timesOf } from "./schedule.js";
 import { hasNewTokens, possibleTokensIn, textsIn } from "./tokens.js";
 

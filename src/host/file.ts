@@ -9,10 +9,9 @@ import { catchUp, type Kept } from "../credential/refreshed.js";
 import { type Claim, type Snapshot, snapshotOf } from "../credential/snapshot.js";
 import { KeptChanges } from "./kept-changes.js";
 import type { Lifetime } from "./lifetime.js";
-import { SharedLock } from "./lock.js";
 import type { Plugins } from "./plugins.js";
 import type { Settings } from "./settings.js";
-import { inStore } from "./store.js";
+import { inStore, SharedLock } from "./store.js";
 import type { AuthEvent } from "./types.js";
 
 /** What all the files of one host share. */

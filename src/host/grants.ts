@@ -8,8 +8,7 @@ import type { Snapshot } from "../credential/snapshot.js";
 import { digestOf } from "../credential/tokens.js";
 import type { Catalog } from "./catalog.js";
 import type { CredentialFile } from "./file.js";
-import { type Release, takeLock } from "./lock.js";
-import type { CredentialStore } from "./store.js";
+import { type CredentialStore, type Release, takeLock } from "./store.js";
 
 /** The lineage of a grant that a refresh may use up. No other grant is locked, shared or refused. */
 const spendable = (snapshot: Snapshot | undefined): Lineage | undefined =>

@@ -10,9 +10,8 @@ import { createLogins } from "./logins.js";
 import { createPools } from "./pools.js";
 import { listModels } from "./renew.js";
 import { SCAN_MS } from "./scheduler.js";
-import { createServing } from "./serving.js";
+import { createServing, summaryOf } from "./serving.js";
 import { readSettings } from "./settings.js";
-import { summaryOf } from "./summary.js";
 import type { AuthHost, AuthHostOptions, GetOptions, RefreshOptions } from "./types.js";
 
 /**

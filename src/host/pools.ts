@@ -10,8 +10,7 @@ import type { Engine } from "./engine.js";
 import type { Entry } from "./entry.js";
 import { SCAN_MS } from "./scheduler.js";
 import { sendWithCredential } from "./send.js";
-import type { Serving } from "./serving.js";
-import { summaryOf } from "./summary.js";
+import { type Serving, summaryOf } from "./serving.js";
 import type { Pool } from "./types.js";
 
 /** Whether a file has gone, or has another key or login. A refresh leaves it the same account. */

@@ -1,9 +1,8 @@
 import { callable, checked, optional } from "../core/checks.js";
 import { backoff, withDeadline } from "../core/deadline.js";
 import { isPluginKitError, PluginKitError } from "../core/error.js";
-import { failureCode, httpUrl, readBody } from "../core/network.js";
+import { failureCode, httpUrl, readBody, retryAfterMs } from "../core/network.js";
 import { knownOptions, notify, numberOption } from "../core/options.js";
-import { retryAfterMs } from "../core/retry-after.js";
 import type { Manifest } from "../manifest/manifest.js";
 import { parseManifest } from "../manifest/parse.js";
 

@@ -1,7 +1,7 @@
 import { PluginKitError } from "../core/error.js";
 import { cloneJson, defined } from "../core/json-values.js";
 import { grantValueOf, type ParsedAuth } from "../credential/grant.js";
-import { withoutStandIns } from "../credential/stand-ins.js";
+import { withoutStandIns } from "../credential/tokens.js";
 import { readUpdate, type Update } from "../credential/update.js";
 import type {
   Authorization,

@@ -5,8 +5,7 @@ import { hasNewTokens } from "../credential/tokens.js";
 import { Members, type PoolParts } from "./members.js";
 import { mostUsefulReply, noteBrokenConnection, noteServed, type Refusal } from "./outcomes.js";
 import type { Account } from "./port.js";
-import { reasonFor, verdictOn } from "./replies.js";
-import { readStart } from "./reply-start.js";
+import { readStart, reasonFor, verdictOn } from "./replies.js";
 import type { PoolRequest } from "./request.js";
 
 /** Other requests may replace a token while this one is under way. It follows them only so far. */

@@ -1,8 +1,7 @@
 import { failureCode } from "../core/network.js";
 import type { Members, PoolParts, Resting } from "./members.js";
 import type { Account } from "./port.js";
-import { isEventStream, readFirstEvents, reasonFor, responseIdIn } from "./replies.js";
-import { watchStart } from "./reply-start.js";
+import { isEventStream, readFirstEvents, reasonFor, responseIdIn, watchStart } from "./replies.js";
 import { type PoolRequest, shortName } from "./request.js";
 
 // How a request ends: what is learned from a reply that is passed on, and what the caller gets when all refuse.

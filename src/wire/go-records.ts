@@ -12,8 +12,13 @@ import { kindOf } from "../credential/keys.js";
 import { withLogin } from "../credential/login.js";
 import { DEFAULT_INTERVAL_MS, NEVER, type Times, timesIn } from "../credential/schedule.js";
 import { type CredentialRecord, type Snapshot, snapshotOf } from "../credential/snapshot.js";
-import { REFRESH_TOKEN_STAND_IN, standInFor } from "../credential/stand-ins.js";
-import { refreshTokenOf, stringsIn, tokensIn } from "../credential/tokens.js";
+import {
+  REFRESH_TOKEN_STAND_IN,
+  refreshTokenOf,
+  standInFor,
+  stringsIn,
+  tokensIn,
+} from "../credential/tokens.js";
 import type { Update } from "../credential/update.js";
 import { credentialSent, withAuthorization, withoutAddress } from "./attributes.js";
 import type { CallContext } from "./call-context.js";

@@ -13,12 +13,10 @@ import {
 import type { ParsedAuth } from "../credential/grant.js";
 import { applyUpdate } from "../credential/merge.js";
 import { withUpdate } from "../credential/refreshed.js";
-import { followRotations } from "../credential/rotation.js";
 import { afterRefresh } from "../credential/schedule.js";
 import { snapshotOf } from "../credential/snapshot.js";
-import { withoutStandIns } from "../credential/stand-ins.js";
-import { refreshTokenOf } from "../credential/tokens.js";
-import type { Update } from "../credential/update.js";
+import { refreshTokenOf, withoutStandIns } from "../credential/tokens.js";
+import { followRotations, type Update } from "../credential/update.js";
 import type { AuthData, LoginCallback, RefreshRequest } from "../plugin/auth-types.js";
 import { withAuthorization } from "./attributes.js";
 import type { CallContext } from "./call-context.js";
