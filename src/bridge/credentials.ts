@@ -7,8 +7,8 @@ import { type Change, readDocument } from "../credential/document.js";
 import { isFileName, safeFileName } from "../credential/file-names.js";
 import { isExpired, isRevoked } from "../credential/health.js";
 import { hasUnseenToken, type Snapshot } from "../credential/snapshot.js";
+import { saveLogin } from "../host/add.js";
 import { closeEngine, type Engine } from "../host/engine.js";
-import { saveLogin } from "../host/enroll.js";
 import type { Entry } from "../host/entry.js";
 import type { CredentialFile } from "../host/file.js";
 import { SCAN_MS } from "../host/scheduler.js";
@@ -52,7 +52,7 @@ interface ServerFile {
  */
 export async function touch(file: CredentialFile): Promise<void> {
   const touched_at = toIso(Date.now());
-  const change: Change = (latest) => latest && { ...latest, memory: { ...latest.memory, touched_at } };
+  const change: Change = (latest) => latest && { ...latest, reserved: { ...latest.reserved, touched_at } };
   await file.save(() => ({ change })).catch(() => {});
 }
 

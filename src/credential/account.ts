@@ -14,7 +14,7 @@ export type Identity = Pick<
 /** What a file says of the account of one of its records. The plugin's storage may be only a part of the file. */
 export function identityOf({ document, records }: Snapshot, id?: string): Identity {
   const record = records.find((candidate) => candidate.id === id) ?? records[0];
-  const label = document.memory.login?.[0]?.label;
+  const label = document.reserved.login?.[0]?.label;
   return { ...record, label, storage: { ...document.json, ...record.storage } };
 }
 

@@ -35,7 +35,7 @@ export type LoginRecord = {
 };
 
 /** What the host keeps under the reserved key, as it is in the file. */
-export type Memory = {
+export type Reserved = {
   /** The times from the last login or refresh. They hold while the rest of the file matches `stamp`. */
   readonly schedule?:
     | {
@@ -69,7 +69,7 @@ export interface Document {
   /** Every key but the reserved one. */
   readonly json: JsonObject;
   readonly fields: HostFields;
-  readonly memory: Memory;
+  readonly reserved: Reserved;
 }
 
 /**
@@ -78,14 +78,14 @@ export interface Document {
  */
 export type Change = (latest: Document | undefined) => Document | undefined;
 
-export const documentOf = (json: JsonObject, memory: Memory): Document => ({
+export const documentOf = (json: JsonObject, reserved: Reserved): Document => ({
   json,
-  memory,
+  reserved,
   fields: checked("invalid-credential", "credential file", (at) => readHostFields(json, at)),
 });
 
 /** A lineage as a file keeps it. */
-export const savedLineage = ({ origin, generation, grant, earlier }: Lineage): Memory["lineage"] => ({
+export const savedLineage = ({ origin, generation, grant, earlier }: Lineage): Reserved["lineage"] => ({
   origin,
   generation,
   grant,
@@ -129,22 +129,22 @@ const checkLineage: Reader<unknown> = (value, outer, key) => {
 };
 
 /** Checks the reserved key, which people can edit too. What it does not know it leaves in place. */
-function readMemory(value: unknown, at: Cursor): Memory {
-  const memory = object(value, at) ?? { version: 1 };
-  if (memory.version !== 1)
+function readReserved(value: unknown, at: Cursor): Reserved {
+  const reserved = object(value, at) ?? { version: 1 };
+  if (reserved.version !== 1)
     report(at, "version", "unsupported-version", "must be 1, the only version that this release reads");
-  const schedule = optional(object, memory.schedule, at, "schedule") ?? {};
+  const schedule = optional(object, reserved.schedule, at, "schedule") ?? {};
   for (const name of ["refreshed_at", "next_refresh_after", "expires_at"]) {
     if (Number.isNaN(readTime(schedule[name])))
       report(inside(at, "schedule"), name, "invalid-time", "is not a time");
   }
-  list(checkRecord, memory.login ?? [], at, "login");
-  optional(object, memory.metadata, at, "metadata");
-  optional(checkLineage, memory.lineage, at, "lineage");
-  for (const name of ["spent", "renewed", "added", "enrolled"]) optional(texts, memory[name], at, name);
-  for (const [key, edit] of Object.entries(optional(object, memory.edits, at, "edits") ?? {}))
+  list(checkRecord, reserved.login ?? [], at, "login");
+  optional(object, reserved.metadata, at, "metadata");
+  optional(checkLineage, reserved.lineage, at, "lineage");
+  for (const name of ["spent", "renewed", "added", "enrolled"]) optional(texts, reserved[name], at, name);
+  for (const [key, edit] of Object.entries(optional(object, reserved.edits, at, "edits") ?? {}))
     checkRecord(edit, inside(at, "edits"), key);
-  return filterKeys(memory as JsonObject, (key, item) => key !== "version" && item !== null);
+  return filterKeys(reserved as JsonObject, (key, item) => key !== "version" && item !== null);
 }
 
 /**
@@ -154,11 +154,11 @@ function readMemory(value: unknown, at: Cursor): Memory {
  */
 export function documentFrom(all: JsonObject): Document {
   if (all[RESERVED_KEY] === undefined) return documentOf(all, {});
-  const { [RESERVED_KEY]: reserved, ...json } = all;
+  const { [RESERVED_KEY]: value, ...json } = all;
   return checked("invalid-credential", "credential file", (at) => ({
     json,
     fields: readHostFields(json, at),
-    memory: readMemory(reserved, inside(at, RESERVED_KEY)),
+    reserved: readReserved(value, inside(at, RESERVED_KEY)),
   }));
 }
 
@@ -167,14 +167,14 @@ export const readDocument = (source: string): Document =>
   documentFrom(checked("invalid-credential", "credential file", (at) => parseCredential(source, at)));
 
 /** The value of the reserved key, or `undefined` if there is nothing to remember. */
-export function reservedValue(memory: Memory): JsonObject | undefined {
-  const remembers = Object.values(memory).some((value) => value !== undefined);
-  return remembers ? { version: 1, ...memory } : undefined;
+export function reservedValue(reserved: Reserved): JsonObject | undefined {
+  const remembers = Object.values(reserved).some((value) => value !== undefined);
+  return remembers ? { version: 1, ...reserved } : undefined;
 }
 
 /** The file's text. Large integers keep the digits that they had in `source`. */
-export function writeDocument({ json, memory }: Document, source: string | undefined): string {
-  const written = `${stringifyExact({ ...json, [RESERVED_KEY]: reservedValue(memory) }, source, 2)}\n`;
+export function writeDocument({ json, reserved }: Document, source: string | undefined): string {
+  const written = `${stringifyExact({ ...json, [RESERVED_KEY]: reservedValue(reserved) }, source, 2)}\n`;
   if (written.length <= MAX_CREDENTIAL_LENGTH) return written;
   throw new PluginKitError(
     "invalid-credential",

@@ -2,7 +2,7 @@ import { checked, flag, isGiven, mismatch, object, optional, text } from "../cor
 import { defined, nonEmpty, own } from "../core/json-values.js";
 import { checkKeys } from "../core/options.js";
 import type { Metadata } from "../plugin/auth-types.js";
-import { type Change, documentOf, type Memory } from "./document.js";
+import { type Change, documentOf, type Reserved } from "./document.js";
 import { barePrefix, withHostKeys, withPriority } from "./host-keys.js";
 import { carriedOver } from "./schedule.js";
 import { isUnredacted, jsonObject } from "./values.js";
@@ -54,17 +54,17 @@ export function editChange(recordKey: string, provider: string, given: Credentia
     const type = latest.fields.type ? undefined : provider;
     const prioritized = priority === undefined ? latest.json : withPriority(latest.json, priority);
     const json = withHostKeys(prioritized, { type, disabled, prefix, proxy_url: proxyUrl });
-    const last = own(latest.memory.edits ?? {}, recordKey);
+    const last = own(latest.reserved.edits ?? {}, recordKey);
     const edit = defined({
       ...last,
       label: label === undefined ? last?.label : label || undefined,
       metadata: nonEmpty(defined({ ...last?.metadata, ...metadata })),
     });
-    const edits = nonEmpty(defined({ ...latest.memory.edits, [recordKey]: nonEmpty(edit) }));
+    const edits = nonEmpty(defined({ ...latest.reserved.edits, [recordKey]: nonEmpty(edit) }));
     return documentOf(json, {
-      ...latest.memory,
+      ...latest.reserved,
       schedule: carriedOver(latest, json),
-      edits: edits as Memory["edits"],
+      edits: edits as Reserved["edits"],
     });
   };
 }

@@ -1,7 +1,7 @@
 import type { JsonObject } from "../core/json.js";
 import { eachLeaf, filterKeys } from "../core/json-values.js";
 import type { AuthData } from "../plugin/auth-types.js";
-import type { Memory } from "./document.js";
+import type { Reserved } from "./document.js";
 import { isAccountKind, isTimeKind, kindOf } from "./keys.js";
 import { firstGeneration, inPlaceOf, type Lineage, nextGeneration } from "./lineage.js";
 import { digestOf, isPluginKey, refreshTokenOf, stringsIn } from "./tokens.js";
@@ -99,7 +99,7 @@ export const hasWholeHistory = ({ earlier = {} }: Lineage): boolean => !(UNNAMED
  * Where a file that holds `grant` stands. Without a record of that grant it is generation 0. Earlier releases
  * listed grants instead, and each of those counts as a lineage: one that a refresh has spent is at generation 1.
  */
-export function lineageOf(grant: Grant, { lineage, spent, enrolled, schedule }: Memory): Lineage {
+export function lineageOf(grant: Grant, { lineage, spent, enrolled, schedule }: Reserved): Lineage {
   if (lineage?.grant === grant.digest) return lineage;
   const alias = refreshTokenOf(grant.storage) ? undefined : digestOfStorage(grant.storage);
   const earlier: Record<string, number> = {};

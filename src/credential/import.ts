@@ -22,7 +22,7 @@ const expiresSooner = (a: Snapshot, b: Snapshot) => (a.expiresAt ?? NEVER) < (b.
 function holdOneGrant(stored: Snapshot, incoming: Snapshot): boolean {
   if (!stored.grant || !stored.lineage || !incoming.grant || !incoming.lineage) return false;
   if (grantName(stored.grant, stored.lineage) !== grantName(incoming.grant, incoming.lineage)) return false;
-  const { renewed = [] } = stored.document.memory;
+  const { renewed = [] } = stored.document.reserved;
   const isKey = (key: string) =>
     kindOf(key) === "apiKey" || (!kindOf(key) && isSecretName(key) && !renewed.includes(key));
   const texts = textsIn(stored.grant.storage);
@@ -66,7 +66,7 @@ function settingsChange(stored: Snapshot, older: Snapshot, hostKeys: JsonObject)
     !isHostKey(key) && !isTokenOrTime(key, value) && sameJson(value, own(caughtUp, key));
   const settings = filterKeys(older.document.json, isSetting);
   return (latest) =>
-    latest && documentOf(withHostKeys({ ...latest.json, ...settings }, hostKeys), latest.memory);
+    latest && documentOf(withHostKeys({ ...latest.json, ...settings }, hostKeys), latest.reserved);
 }
 
 /** The change that an import makes, and the conflict that it is, if it is one. */

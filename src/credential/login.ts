@@ -5,7 +5,7 @@ import type { LoginGroup } from "./file-names.js";
 import { grantOf } from "./grant.js";
 import { isHostKey, withHostKeys } from "./host-keys.js";
 import { firstGeneration, type Lineage } from "./lineage.js";
-import type { Kept } from "./refreshed.js";
+import type { KeptChange } from "./refreshed.js";
 import { keepsRefreshToken, replaceChange } from "./replace.js";
 import { planned, remembered, timesIn } from "./schedule.js";
 import type { Snapshot } from "./snapshot.js";
@@ -50,7 +50,7 @@ function loginDocument({ provider, records }: NewLogin, lineage: Lineage | undef
 }
 
 /** Saves a login, in place of the same account's `stored` tokens if there are any. */
-export function withLogin(stored: Snapshot | undefined, login: NewLogin, now: number): Kept {
+export function withLogin(stored: Snapshot | undefined, login: NewLogin, now: number): KeptChange {
   const { provider, hasRefresh, records, proxyUrl } = login;
   const { storage } = records[0];
   const grant = hasRefresh ? grantOf(records) : undefined;
@@ -67,7 +67,7 @@ export function withLogin(stored: Snapshot | undefined, login: NewLogin, now: nu
   const change: Change = (latest) => {
     // As with a refresh, a file that has gone since is not recreated.
     const saved = stored && !latest ? undefined : replace(latest);
-    return saved && { ...saved, memory: { ...saved.memory, schedule: remembered(times, saved.json) } };
+    return saved && { ...saved, reserved: { ...saved.reserved, schedule: remembered(times, saved.json) } };
   };
   const parsed = records.map((record) =>
     kept ? { ...record, grant: kept.value, storage: { ...kept.storage, ...record.storage } } : record,

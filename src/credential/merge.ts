@@ -85,11 +85,11 @@ export function mergeChange(snapshot: Snapshot, storage: JsonObject, update: Upd
 
     const [from, theirs] = followRotations([base, latest.json] as const, update.rotations);
     const json = withHostKeys(merge(from, ours, theirs), { type: provider });
-    const { login, metadata, edits } = latest.memory;
+    const { login, metadata, edits } = latest.reserved;
     const copies = followRotations({ login, metadata, edits }, update.rotations);
     const notInFile = filterKeys(update.metadata, (key, value) => !sameJson(value, own(json, key)));
     return documentOf(json, {
-      ...latest.memory,
+      ...latest.reserved,
       schedule: times ? remembered(times, json) : carriedOver(latest, json),
       login: copies.login?.map((record) => ({
         ...record,

@@ -1,6 +1,6 @@
 import type { JsonObject } from "../core/json.js";
 import { filterKeys, mapLeaves, nonEmpty, own, sameJson } from "../core/json-values.js";
-import { type Change, type Document, type Memory, savedLineage } from "./document.js";
+import { type Change, type Document, type Reserved, savedLineage } from "./document.js";
 import { type Grant, grantOf, lineageAfter, mayHoldGrant, type ParsedAuth } from "./grant.js";
 import { isTimeKind, kindOf } from "./keys.js";
 import { firstGeneration, type Lineage } from "./lineage.js";
@@ -13,7 +13,7 @@ import { changesAnything, readUpdate, type Update } from "./update.js";
 // What a refresh does to files: to its own, to the others that hold its grant, and to an old save that undoes it.
 
 /** A change that must not be lost, and the records that stand in until `parse` has seen its result. */
-export interface Kept {
+export interface KeptChange {
   readonly change: Change;
   readonly claim: Claim;
 }
@@ -69,10 +69,10 @@ export function lineageWith({ grant, lineage }: Snapshot, after: Grant | undefin
 
 /** The keys that a file remembers as the plugin's, once the plugin has written `written` into `storage`. */
 export function issuedKeys(
-  { renewed = [], added = [] }: Memory,
+  { renewed = [], added = [] }: Reserved,
   storage: JsonObject,
   written: JsonObject,
-): Pick<Memory, "renewed" | "added"> {
+): Pick<Reserved, "renewed" | "added"> {
   const isUnnamedChange = (key: string, value: unknown) =>
     isPluginKey(key) && !isTokenOrTime(key, value) && !sameJson(value, own(storage, key));
   const keys = Object.keys(filterKeys(written, isUnnamedChange));
@@ -82,11 +82,11 @@ export function issuedKeys(
 }
 
 /** Adds to what a change makes a file remember, if the change applies. */
-function remembering(change: Change, more: (changed: Document) => Memory): Change {
+function remembering(change: Change, more: (changed: Document) => Reserved): Change {
   return (latest) => {
     const changed = change(latest);
     if (!changed || changed === latest) return latest;
-    return { ...changed, memory: { ...changed.memory, ...more(changed) } };
+    return { ...changed, reserved: { ...changed.reserved, ...more(changed) } };
   };
 }
 
@@ -96,12 +96,12 @@ export function withUpdate(
   storage: JsonObject,
   update: Update,
   refreshed: { readonly claim?: Claim; readonly times?: Times | undefined } = {},
-): Kept {
+): KeptChange {
   const claim = claimWith(snapshot.claim, update);
   const lineage = claim.hasRefresh && lineageWith(snapshot, grantOf((refreshed.claim ?? claim).parsed));
-  const change = remembering(mergeChange(snapshot, storage, update, refreshed.times), ({ memory }) => ({
+  const change = remembering(mergeChange(snapshot, storage, update, refreshed.times), ({ reserved }) => ({
     lineage: lineage ? savedLineage(lineage) : undefined,
-    ...issuedKeys(memory, storage, update.storage),
+    ...issuedKeys(reserved, storage, update.storage),
   }));
   return { change, claim };
 }
@@ -131,7 +131,7 @@ function successorIn(holder: Grant, { update, claim }: Refreshed): JsonObject {
  * What another file that holds the same grant takes from a refresh. A true copy takes the whole result. Any other
  * takes the grant's successor, if there is one, and nothing else.
  */
-export function shareOf(holder: Snapshot, refreshed: Refreshed): Kept | undefined {
+export function shareOf(holder: Snapshot, refreshed: Refreshed): KeptChange | undefined {
   const { before, storage, update } = refreshed;
   if (areTrueCopies(holder, before)) return withUpdate(holder, storage, update, refreshed);
   if (!holder.grant) return undefined;
@@ -141,17 +141,17 @@ export function shareOf(holder: Snapshot, refreshed: Refreshed): Kept | undefine
 }
 
 /** Gives `earlier`, an old save of a file, what logins and refreshes have since written in `live`. The rest stays. */
-export function catchUp(earlier: Snapshot, live: Snapshot): Kept {
-  const { memory } = live.document;
+export function catchUp(earlier: Snapshot, live: Snapshot): KeptChange {
+  const { reserved } = live.document;
   const [record] = earlier.records;
-  const renewed = [memory, earlier.document.memory].flatMap((each) => each.renewed ?? []);
+  const renewed = [reserved, earlier.document.reserved].flatMap((each) => each.renewed ?? []);
   // A key that was only ever added has had one value, so another in the old save is an edit.
-  const missing = memory.added?.filter((key) => !Object.hasOwn(record.storage, key)) ?? [];
+  const missing = reserved.added?.filter((key) => !Object.hasOwn(record.storage, key)) ?? [];
   const isIssued = (key: string, value: unknown) =>
     renewed.includes(key) || missing.includes(key) || isTokenOrTime(key, value);
   const update = readUpdate(record, { storage: filterKeys(live.records[0].storage, isIssued) });
   const change = remembering(mergeChange(earlier, record.storage, update), ({ json }) => ({
-    ...memory,
+    ...reserved,
     lineage: live.lineage && savedLineage(live.lineage),
     schedule: remembered(live, json),
   }));

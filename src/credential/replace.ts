@@ -1,7 +1,7 @@
 import type { JsonObject } from "../core/json.js";
 import { defined, dropLeaves, eachLeaf, filterKeys, own, someLeaf } from "../core/json-values.js";
 import { isSecretName } from "../redaction/secrets.js";
-import { type Change, type Document, documentOf, type Memory, savedLineage } from "./document.js";
+import { type Change, type Document, documentOf, type Reserved, savedLineage } from "./document.js";
 import { isHostKey, withHostKeys } from "./host-keys.js";
 import { isAccountKind, isTimeKind, isTokenKind, keyName, kindOf } from "./keys.js";
 import { inPlaceOf, type Lineage } from "./lineage.js";
@@ -72,14 +72,14 @@ const isPersonal = (key: string, value: unknown): boolean =>
   isAccountKind(kindOf(key)) || stringsIn({ [key]: value }, isPersonalKey).length > 0;
 
 /** The keys of a file that are its account's: its secrets, its names, and what logins and refreshes wrote. */
-function accountKeys(json: JsonObject, { document: { memory }, grant }: Snapshot): string[] {
+function accountKeys(json: JsonObject, { document: { reserved }, grant }: Snapshot): string[] {
   const holdsGrant = (value: unknown) => someLeaf(value, (leaf) => leaf === grant?.value);
   const found = filterKeys(
     json,
     (key, value) => isPluginKey(key) && (isPersonal(key, value) || holdsGrant(value)),
   );
-  const label = json.label === memory.login?.[0]?.label ? ["label"] : [];
-  return [...Object.keys(found), ...label, ...(memory.renewed ?? []), ...(memory.added ?? [])];
+  const label = json.label === reserved.login?.[0]?.label ? ["label"] : [];
+  return [...Object.keys(found), ...label, ...(reserved.renewed ?? []), ...(reserved.added ?? [])];
 }
 
 function replacedJson(json: JsonObject, old: Replaced | undefined, next: JsonObject): JsonObject {
@@ -97,13 +97,16 @@ function replacedJson(json: JsonObject, old: Replaced | undefined, next: JsonObj
 }
 
 /** What a file must remember, so that a save from before now is recognised and made good. */
-function historyAfter(old: Replaced | undefined, { document, storage, lineage, isLogin }: Incoming): Memory {
+function historyAfter(
+  old: Replaced | undefined,
+  { document, storage, lineage, isLogin }: Incoming,
+): Reserved {
   if (!old?.isSameAccount) return isLogin ? issuedKeys({}, {}, storage) : {};
   const { lineage: last, grant, records } = old.snapshot;
   // With no well-known token, any key of an import may be one.
   const hasUnnamedTokens = grant?.canBeSpent && tokensIn(storage).length === 0;
   const written = isLogin || hasUnnamedTokens ? storage : {};
-  const keys = issuedKeys(old.snapshot.document.memory, records[0].storage, written);
+  const keys = issuedKeys(old.snapshot.document.reserved, records[0].storage, written);
   // A secret that nothing uses up may be imported again, after a wrong one.
   if (!last || (!isLogin && !grant?.canBeSpent)) return keys;
   const isNewGrant = lineage && !keepsRefreshToken(old, document.json);
@@ -118,9 +121,9 @@ export function replaceChange(incoming: Incoming, old: Replaced | undefined): Ch
     const { disabled, prefix, proxyUrl } = latest?.fields ?? {};
     const json = replacedJson(latest?.json ?? {}, old, document.json);
     return documentOf(withHostKeys(json, { disabled, prefix, proxy_url: proxyUrl, ...defined(hostKeys) }), {
-      ...document.memory,
+      ...document.reserved,
       ...defined(history),
-      edits: latest?.memory.edits ?? document.memory.edits,
+      edits: latest?.reserved.edits ?? document.reserved.edits,
     });
   };
 }

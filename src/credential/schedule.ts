@@ -1,7 +1,7 @@
 import type { JsonObject } from "../core/json.js";
 import { readTime, toIso } from "../core/time.js";
 import type { AuthData } from "../plugin/auth-types.js";
-import { type Document, type Memory, stampOf } from "./document.js";
+import { type Document, type Reserved, stampOf } from "./document.js";
 
 /** In milliseconds since the epoch. */
 export interface Times {
@@ -70,7 +70,7 @@ export function afterRefresh(times: Times, now: number): Times {
 }
 
 /** Times in the form that the file keeps, tied to its present content. */
-export function remembered(times: Times, json: JsonObject): Memory["schedule"] {
+export function remembered(times: Times, json: JsonObject): Reserved["schedule"] {
   const { expiresAt, nextRefreshAfter, refreshedAt } = times;
   if (nextRefreshAfter === undefined) return undefined;
   return {
@@ -82,13 +82,13 @@ export function remembered(times: Times, json: JsonObject): Memory["schedule"] {
 }
 
 /** A file's remembered times after an edit that gives it the content `json`, and changes no token. */
-export function carriedOver(last: Document, json: JsonObject): Memory["schedule"] {
-  const { schedule } = last.memory;
+export function carriedOver(last: Document, json: JsonObject): Reserved["schedule"] {
+  const { schedule } = last.reserved;
   return schedule?.stamp === stampOf(last.json) ? { ...schedule, stamp: stampOf(json) } : schedule;
 }
 
 /** The remembered times, unless someone has changed the file since and the plugin can read times from it. */
-export function timesOf({ json, memory: { schedule } }: Document, parsed: readonly AuthData[]): Times {
+export function timesOf({ json, reserved: { schedule } }: Document, parsed: readonly AuthData[]): Times {
   const refreshedAt = readTime(schedule?.refreshed_at);
   const nextRefreshAfter = readTime(schedule?.next_refresh_after);
   if (schedule && schedule.stamp === stampOf(json))

@@ -55,8 +55,8 @@ function withCurrentHostKeys(storage: JsonObject, json: JsonObject): JsonObject 
 }
 
 /** Lays what the file remembers around what the plugin parsed. */
-function recordsOf({ json, memory }: Document, parsed: readonly AuthData[]): CredentialRecord[] {
-  const { login = [], edits = {} } = memory;
+function recordsOf({ json, reserved }: Document, parsed: readonly AuthData[]): CredentialRecord[] {
+  const { login = [], edits = {} } = reserved;
   // A login may have given several records for a file that parses as one.
   const isExpanded = parsed.length === 1 && login.length > 1;
   const byId = new Map(login.map((record) => [record.id, record]));
@@ -79,7 +79,7 @@ function recordsOf({ json, memory }: Document, parsed: readonly AuthData[]): Cre
       account: over.account ?? under.account,
       label: edit?.label ?? over.label ?? under.label,
       storage,
-      metadata: { ...under.metadata, ...over.metadata, ...mirrored, ...memory.metadata, ...edit?.metadata },
+      metadata: { ...under.metadata, ...over.metadata, ...mirrored, ...reserved.metadata, ...edit?.metadata },
       attributes: { ...under.attributes, ...over.attributes },
     };
   });
@@ -96,7 +96,7 @@ export function snapshotOf(document: Document, claim: Claim, isBorrowed: boolean
     claim,
     records,
     grant,
-    lineage: grant && lineageOf(grant, document.memory),
+    lineage: grant && lineageOf(grant, document.reserved),
     disabled: fields.disabled ?? first?.disabled ?? false,
     prefix: barePrefix(fields.prefix ?? first?.prefix) || undefined,
     proxyUrl: fields.proxyUrl || first?.proxyUrl,

@@ -5,7 +5,7 @@ import { sameJson } from "../core/json-values.js";
 import { asError } from "../core/network.js";
 import { type Change, type Document, readDocument, writeDocument } from "../credential/document.js";
 import { isSuperseded } from "../credential/lineage.js";
-import { catchUp, type Kept } from "../credential/refreshed.js";
+import { catchUp, type KeptChange } from "../credential/refreshed.js";
 import { type Claim, type Snapshot, snapshotOf } from "../credential/snapshot.js";
 import { KeptChanges } from "./kept-changes.js";
 import type { Lifetime } from "./lifetime.js";
@@ -152,7 +152,7 @@ export class CredentialFile {
   }
 
   /** Makes a change that must not be lost. It is served at once, and the result is that of {@link flush}. */
-  keep({ change, claim }: Kept): Promise<void> {
+  keep({ change, claim }: KeptChange): Promise<void> {
     const saved = this.#kept.add(change);
     // The stored token may be spent. Keeping the lock stops other hosts from sending it, which would end the grant.
     this.#lock.keepUntil(saved);

@@ -5,7 +5,7 @@ import { keepAlive } from "../core/network.js";
 import { type Document, jsonToParse } from "../credential/document.js";
 import { proxyToUse } from "../credential/host-keys.js";
 import type { Claim } from "../credential/snapshot.js";
-import { type Caller, type Facilities, guarded } from "../invoke/guard.js";
+import { type Caller, guarded, type HostServices } from "../invoke/guard.js";
 import { callParse } from "../invoke/methods.js";
 import type { AuthProvider } from "../plugin/auth-types.js";
 import { checkAuthProviderShape, modelOwner, type ProviderPlugin, providerId } from "../plugin/define.js";
@@ -87,7 +87,7 @@ export class Plugins {
   /** Calls a plugin with no deadline but the one behind `signal`. */
   caller({ provider, proxyUrl, json }: CallScope, signal: () => AbortSignal): Caller {
     const { log, now, callerFor, config = {} } = this.#settings;
-    const facilities: Facilities = {
+    const services: HostServices = {
       send: (request) => this.send(request, undefined, proxyUrl),
       log: (level, message, fields) => log?.[level]?.(message, { provider, ...fields }),
       signal,
@@ -95,7 +95,7 @@ export class Plugins {
       config,
     };
     const call: Caller =
-      callerFor?.(proxyUrl, signal) ?? ((secrets, work) => guarded(facilities, secrets, work));
+      callerFor?.(proxyUrl, signal) ?? ((secrets, work) => guarded(services, secrets, work));
     return (secrets, work) => {
       secrets.stored.push(json);
       secrets.named.push(proxyUrl);

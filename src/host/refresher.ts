@@ -18,7 +18,7 @@ import { NEVER } from "../credential/schedule.js";
 import { holdsSameTokens, isRenewed, type Snapshot } from "../credential/snapshot.js";
 import type { Entry } from "./entry.js";
 import type { CredentialFile } from "./file.js";
-import { type Parts, renew } from "./renew.js";
+import { type EngineParts, renew } from "./renew.js";
 import { Scheduler } from "./scheduler.js";
 
 /** A refresh that is waiting for its turn or running. Every caller for the file shares it. */
@@ -46,14 +46,14 @@ const HEALTHY: Health = {};
 /** Decides when to refresh. It owns the refreshes in progress, each file's health, and the schedule. */
 export class Refresher {
   readonly scheduler: Scheduler;
-  readonly #parts: Parts;
+  readonly #parts: EngineParts;
   readonly #now: () => number;
   readonly #refreshes = new Map<CredentialFile, Refresh>();
   readonly #health = new WeakMap<CredentialFile, Health>();
   /** By provider. */
   readonly #limiters = new Map<string, () => Turn>();
 
-  constructor(parts: Parts) {
+  constructor(parts: EngineParts) {
     this.#parts = parts;
     this.#now = parts.settings.now;
     this.scheduler = new Scheduler(this.#now);

@@ -9,13 +9,13 @@ import type { Entry } from "./entry.js";
 // The two calls of a plugin that can change a stored credential, and how their results are stored.
 
 /** The parts of an engine that these calls need. */
-export type Parts = Omit<Engine, "refresher">;
+export type EngineParts = Omit<Engine, "refresher">;
 
 /**
  * Asks the plugin for new tokens, and stores them however late they come. The caller holds the grant's lock.
  * `onKept` is called when they are served, before the write.
  */
-export function renew(parts: Parts, entry: Entry, onKept: () => void): Promise<void> {
+export function renew(parts: EngineParts, entry: Entry, onKept: () => void): Promise<void> {
   const { settings, plugins, catalog, grants } = parts;
   const { snapshot, record } = entry;
   plugins.proxyFor(snapshot.proxyUrl);
@@ -43,7 +43,7 @@ export function renew(parts: Parts, entry: Entry, onKept: () => void): Promise<v
 }
 
 /** Asks the plugin for a credential's models, and stores what it learned about the credential. */
-export async function listModels(parts: Parts, entry: Entry): Promise<ModelInfo[]> {
+export async function listModels(parts: EngineParts, entry: Entry): Promise<ModelInfo[]> {
   const { plugins, catalog } = parts;
   const provider = plugins.models(entry.provider);
   if (!provider) return [];

@@ -13,7 +13,7 @@ const MAX_BODY_BYTES = 16_777_216;
 const SEARCHED_BYTES = 262_144;
 
 /** What a host really provides. A plugin only meets it through {@link guarded}. */
-export interface Facilities {
+export interface HostServices {
   send(request: Request): Promise<Response>;
   log(level: LogLevel, message: string, fields: Record<string, unknown> | undefined): unknown;
   /** Called only if the plugin uses its signal or the network, since making one is slow. */
@@ -36,13 +36,13 @@ export const publicConfig = (config: HostConfig): HostConfig =>
     : config;
 
 /** Sends a plugin's request, and notes the secrets in it and in the reply. */
-async function exchange(facilities: Facilities, secrets: Secrets, asked: Request): Promise<Response> {
+async function exchange(services: HostServices, secrets: Secrets, asked: Request): Promise<Response> {
   const note = (headers: Headers, body: Uint8Array | null) => {
     noteHeaders(secrets, headers);
     if (body) secrets.texts.push(new TextDecoder().decode(body.subarray(0, SEARCHED_BYTES)));
   };
   const { url, method, headers, redirect } = asked;
-  const signal = AbortSignal.any([asked.signal, facilities.signal()]);
+  const signal = AbortSignal.any([asked.signal, services.signal()]);
   try {
     signal.throwIfAborted();
     noteUrl(secrets, url);
@@ -51,7 +51,7 @@ async function exchange(facilities: Facilities, secrets: Secrets, asked: Request
     if (!/^https?:/.test(url))
       throw new PluginKitError("invalid-argument", "host.fetch takes only http(s) URLs");
     const request = new Request(url, { method, headers, redirect, body, signal });
-    const response = await untilAborted(facilities.send(request), signal);
+    const response = await untilAborted(services.send(request), signal);
     const reply = await readBody(response, MAX_BODY_BYTES, signal);
     note(response.headers, reply);
     const buffered = toResponse(response.status, response.headers, reply);
@@ -97,7 +97,7 @@ export function safeError(thrown: unknown, secrets: Secrets): PluginKitError {
 }
 
 function safeLog(
-  facilities: Facilities,
+  services: HostServices,
   secrets: Secrets,
   level: LogLevel,
   message: unknown,
@@ -109,27 +109,27 @@ function safeLog(
   });
   const isFields = safe === undefined || (Object(safe) === safe && !Array.isArray(safe));
   const named = isFields ? (safe as Record<string, unknown> | undefined) : { value: safe };
-  return facilities.log(level, typeof text === "string" ? text : JSON.stringify(text), named);
+  return services.log(level, typeof text === "string" ? text : JSON.stringify(text), named);
 }
 
 /**
  * The one place where a plugin runs. Whatever it logs or throws is scrubbed of the call's secrets, the
  * configuration's, and those that pass through its `fetch`.
  */
-export async function guarded<T>(facilities: Facilities, secrets: Secrets, work: Work<T>): Promise<T> {
-  const { config, configYaml } = facilities;
+export async function guarded<T>(services: HostServices, secrets: Secrets, work: Work<T>): Promise<T> {
+  const { config, configYaml } = services;
   secrets.named.push(config.proxyUrl);
   if (configYaml) secrets.texts.push(configYaml);
   const host: HostContext = {
-    fetch: async (input, init) => exchange(facilities, secrets, new Request(input, init)),
+    fetch: async (input, init) => exchange(services, secrets, new Request(input, init)),
     log: loggerOf((level, message, fields) =>
-      notify(() => safeLog(facilities, secrets, level, message, fields)),
+      notify(() => safeLog(services, secrets, level, message, fields)),
     ),
-    now: facilities.now,
+    now: services.now,
     config: publicConfig(config),
     configYaml,
     get signal() {
-      return facilities.signal();
+      return services.signal();
     },
   };
   try {

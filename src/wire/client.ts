@@ -3,7 +3,7 @@ import { PluginKitError } from "../core/error.js";
 import type { JsonObject } from "../core/json.js";
 import { defined, filterKeys, nonEmpty } from "../core/json-values.js";
 import { numberOption } from "../core/options.js";
-import { type Facilities, guarded, publicConfig } from "../invoke/guard.js";
+import { guarded, type HostServices, publicConfig } from "../invoke/guard.js";
 import type { AuthProvider, RefreshRequest } from "../plugin/auth-types.js";
 import { definePlugin, type PluginMetadata, type ProviderPlugin, providerId } from "../plugin/define.js";
 import { type HostContext, loggerOf } from "../plugin/host-context.js";
@@ -180,7 +180,7 @@ export function createPluginClient(
       isKitHost: true,
     };
     let signal = host.signal;
-    const facilities: Facilities = {
+    const services: HostServices = {
       send: (outgoing) => host.fetch(outgoing),
       log: (level, message, fields) => host.log[level](message, fields),
       signal: () => signal,
@@ -192,7 +192,7 @@ export function createPluginClient(
       signal = limit();
       return invoke(call, method, { ...request, ...context }, signal);
     };
-    return guarded(facilities, secrets, async (lent, line) => {
+    return guarded(services, secrets, async (lent, line) => {
       calls.set(callbackId, lent);
       return convert(await withDeadline(method, ms, send, host.signal), line);
     }).finally(() => calls.delete(callbackId));

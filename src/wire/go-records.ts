@@ -145,10 +145,10 @@ function sortedKeys<T>(value: T): T {
 }
 
 /** The reserved key for the file that Go will write. Remembered times that hold now must hold in that file too. */
-function reservedFor({ json, memory }: Document, { storage, metadata }: Draft): JsonObject | undefined {
-  if (!memory.schedule || memory.schedule.stamp !== stampOf(json)) return reservedValue(memory);
+function reservedFor({ json, reserved }: Document, { storage, metadata }: Draft): JsonObject | undefined {
+  if (!reserved.schedule || reserved.schedule.stamp !== stampOf(json)) return reservedValue(reserved);
   const stamp = stampOf(sortedKeys({ ...storage, ...metadata }));
-  return reservedValue({ ...memory, schedule: { ...memory.schedule, stamp } });
+  return reservedValue({ ...reserved, schedule: { ...reserved.schedule, stamp } });
 }
 
 /** When the file's tokens were issued, as nearly as is known. */
@@ -173,7 +173,7 @@ export function goRecord(file: DescribedFile, index: number, context: CallContex
   const attributes = withAuthorization({ storage, metadata, attributes: record.attributes }, name, context);
 
   const draft = { storage, metadata };
-  const isScheduled = document.memory.schedule !== undefined;
+  const isScheduled = document.reserved.schedule !== undefined;
   const times = isScheduled ? snapshot : timesIn(claim.parsed);
   // If the last refresh gave no expiry, the one in the file is that of an older token.
   if (isScheduled && times.expiresAt === undefined) metadata.expired = undefined;

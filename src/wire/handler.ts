@@ -5,7 +5,7 @@ import { jsonToParse } from "../credential/document.js";
 import type { ParsedAuth } from "../credential/grant.js";
 import { snapshotOf } from "../credential/snapshot.js";
 import { changesAnything } from "../credential/update.js";
-import { type Caller, type Facilities, guarded } from "../invoke/guard.js";
+import { type Caller, guarded, type HostServices } from "../invoke/guard.js";
 import {
   callModels,
   callParse,
@@ -193,7 +193,7 @@ export function pluginSide(
 
   const callerFor: CallerFor = (info, signal) => {
     const { host: config = {}, callbackId, clockOffsetMs = 0 } = info;
-    const facilities: Facilities = {
+    const services: HostServices = {
       send: (request) => (send ? send(request, info) : sendThroughHost(callHost, callbackId, request)),
       log: (level, message, fields) =>
         callHost &&
@@ -206,7 +206,7 @@ export function pluginSide(
     return async (secrets, work) => {
       running++;
       try {
-        return await guarded(facilities, secrets, work);
+        return await guarded(services, secrets, work);
       } finally {
         running--;
         if (running === 0) for (const resolve of onIdle.splice(0)) resolve();

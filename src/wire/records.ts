@@ -161,7 +161,7 @@ function reservedAfter(request: Request, before: RefreshRequest, update: Update,
     { times },
   );
   const changed = change(document) ?? document;
-  return reservedValue(changed.memory);
+  return reservedValue(changed.reserved);
 }
 
 /** The whole credential after an update. `refreshedAt` is absent for an `AuthUpdate`, which keeps the schedule. */
