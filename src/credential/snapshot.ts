@@ -1,7 +1,7 @@
 import type { JsonObject } from "../core/json.js";
 import { defined, filterKeys, own } from "../core/json-values.js";
 import type { AuthData } from "../plugin/auth-types.js";
-import type { Document } from "./document.js";
+import type { Document, LoginRecord } from "./document.js";
 import { type Grant, grantOf, lineageOf, type ParsedAuth } from "./grant.js";
 import { barePrefix, isHostKey, type OperatorSettings, readOperatorSettings } from "./host-keys.js";
 import type { Lineage } from "./lineage.js";
@@ -54,34 +54,48 @@ function withCurrentHostKeys(storage: JsonObject, json: JsonObject): JsonObject 
   return defined({ ...storage, ...Object.fromEntries(copied.map((key) => [key, own(json, key)])) });
 }
 
-/** Lays what the file remembers around what the plugin parsed. */
+/** The values of `over`, and where it has none, those of `under`. */
+function layered(over: LoginRecord, under: LoginRecord) {
+  return {
+    account: over.account ?? under.account,
+    label: over.label ?? under.label,
+    metadata: { ...under.metadata, ...over.metadata },
+    attributes: { ...under.attributes, ...over.attributes },
+  };
+}
+
+/** Each record that the plugin parsed, with what its login said and `parse` does not say again. */
+function withLogins(parsed: readonly AuthData[], logins: readonly LoginRecord[]) {
+  const [only] = parsed;
+  // A login may have given several records for a file that parses as one. Then it is what tells them apart.
+  if (only && parsed.length === 1 && logins.length > 1) {
+    return logins.map((login) => {
+      const storage = { ...only.storage, ...login.storage };
+      return { ...layered(login, only), id: login.id, storage, login };
+    });
+  }
+  const byId = new Map(logins.map((login) => [login.id, login]));
+  return parsed.map((auth, index) => {
+    const withSameId = auth.id ? byId.get(auth.id) : undefined;
+    const atSamePlace = logins.length === parsed.length ? logins[index] : undefined;
+    const login = withSameId ?? atSamePlace ?? {};
+    return { ...layered(auth, login), id: login.id ?? auth.id, storage: auth.storage, login };
+  });
+}
+
+/** A file's credentials: what its plugin and its login said, then what refreshes set, then the operator's edits. */
 function recordsOf({ json, reserved }: Document, parsed: readonly AuthData[]): CredentialRecord[] {
-  const { login = [], edits = {} } = reserved;
-  // A login may have given several records for a file that parses as one.
-  const isExpanded = parsed.length === 1 && login.length > 1;
-  const byId = new Map(login.map((record) => [record.id, record]));
-  return (isExpanded ? login.map(() => parsed[0] as AuthData) : parsed).map((auth, index, all) => {
-    const atSamePlace = login.length === all.length ? login[index] : undefined;
-    const kept = (!isExpanded && auth.id && byId.get(auth.id)) || atSamePlace || {};
-    const [under, over] = isExpanded ? [auth, kept] : [kept, auth];
-    const id = isExpanded ? kept.id : (kept.id ?? auth.id);
+  const { login: logins = [], edits = {} } = reserved;
+  return withLogins(parsed, logins).map((record, index) => {
+    const { id, account, attributes } = record;
     const key = id ?? String(index);
-    const edit = own(edits, key);
-    const storage = withCurrentHostKeys(
-      isExpanded ? { ...auth.storage, ...kept.storage } : auth.storage,
-      json,
-    );
+    const edit = own(edits, key) ?? {};
+    const storage = withCurrentHostKeys(record.storage, json);
     // Where the login's metadata repeated a key of the storage, it repeats the present value.
-    const mirrored = kept.metadata && filterKeys(storage, (name) => Object.hasOwn(kept.metadata ?? {}, name));
-    return {
-      id,
-      key,
-      account: over.account ?? under.account,
-      label: edit?.label ?? over.label ?? under.label,
-      storage,
-      metadata: { ...under.metadata, ...over.metadata, ...mirrored, ...reserved.metadata, ...edit?.metadata },
-      attributes: { ...under.attributes, ...over.attributes },
-    };
+    const repeated = record.login.metadata;
+    const mirrored = repeated && filterKeys(storage, (name) => Object.hasOwn(repeated, name));
+    const metadata = { ...record.metadata, ...mirrored, ...reserved.metadata, ...edit.metadata };
+    return { id, key, account, label: edit.label ?? record.label, storage, metadata, attributes };
   });
 }
 

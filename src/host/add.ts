@@ -96,6 +96,25 @@ function tryName(
 
 const MAX_NAMES_TRIED = 100;
 
+/** The names of the files that may hold a login's account: first the one named `wanted`, and a backup last. */
+function filesOfAccount({ catalog, grants }: Engine, login: NewLogin, wanted: string): string[] {
+  const [record] = login.records;
+  function mayHoldIt({ provider, snapshot, record: { id, account } }: Entry): boolean {
+    if (provider !== login.provider) return false;
+    if (id !== undefined && id === record.id) return true;
+    if (record.account === undefined) return false;
+    // A file that another program wrote declares no account, and may still name this one.
+    return account === undefined ? holdsAccount(snapshot, login, false) : account === record.account;
+  }
+  function rank({ file, snapshot }: Entry): number {
+    if (file.name === wanted) return 0;
+    return snapshot.disabled || grants.refusalOf(file) ? 2 : 1;
+  }
+  const found = catalog.entries().filter(mayHoldIt);
+  found.sort((a, b) => rank(a) - rank(b) || (a.file.name < b.file.name ? -1 : 1));
+  return found.map(({ file }) => file.name);
+}
+
 async function saveGrant(
   engine: Engine,
   login: NewLogin,
@@ -103,26 +122,10 @@ async function saveGrant(
 ): Promise<CredentialFile> {
   const { catalog, settings } = engine;
   const { provider, records } = login;
-  const [record] = records;
-  const mayBeItsFile = ({ snapshot, record: { id, account } }: Entry) => {
-    if (id !== undefined && id === record.id) return true;
-    // A file that another program wrote declares no account, and may still name this one.
-    return (
-      record.account !== undefined &&
-      (account === undefined ? holdsAccount(snapshot, login, false) : account === record.account)
-    );
-  };
-  const wanted = loginFileName(provider, record);
-  // Of one account's files, the one with the plugin's name is taken first, and a backup last.
-  const rank = ({ file, snapshot }: Entry) =>
-    file.name === wanted ? 0 : snapshot.disabled || engine.grants.refusalOf(file) ? 2 : 1;
-  const known = catalog
-    .entries()
-    .filter((entry) => entry.provider === provider && mayBeItsFile(entry))
-    .sort((a, b) => rank(a) - rank(b) || (a.file.name < b.file.name ? -1 : 1));
+  const wanted = loginFileName(provider, records[0]);
   const numbered = Array.from({ length: MAX_NAMES_TRIED }, (_, index) => numberedName(wanted, index + 1));
   try {
-    for (const name of new Set([...known.map(({ file }) => file.name), ...numbered])) {
+    for (const name of new Set([...filesOfAccount(engine, login, wanted), ...numbered])) {
       if (taken.has(name) || settings.borrowed?.(name)) continue;
       const file = await tryName(engine, name, login, name === wanted);
       if (file) return file;

@@ -166,20 +166,28 @@ export class Catalog {
       const last = previous[index];
       const hasGivenWay = last !== undefined && last.record.id === record.id && last.id !== record.id;
       const holder = record.id === undefined ? undefined : this.find(record.id);
-      const takesOver =
-        holder && this.#firstLoad?.has(holder.file) && file.name < holder.file.name && !holder.hasBeenServed;
+      const takesOver = holder !== undefined && this.#goesBefore(file, holder);
       if (takesOver) displaced.push(holder);
 
-      let id = record.id;
-      if (id === undefined || hasGivenWay || (holder && !takesOver)) {
-        id = defaultId(file.name, index, all.length);
-        while (this.find(id)) id += "#";
-      }
+      const mayUseOwnId = !hasGivenWay && (!holder || takesOver);
+      const id = (mayUseOwnId && record.id) || this.#freeId(defaultId(file.name, index, all.length));
       const entry = new Entry(id, file, snapshot, record);
       this.#entries.set(id, entry);
       return entry;
     });
     this.#entriesByFile.set(file, entries);
     for (const holder of displaced) this.#assignIds(holder.file, holder.snapshot);
+  }
+
+  /** In the first load, an id goes to the file whose name comes first, whichever was parsed first. */
+  #goesBefore(file: CredentialFile, holder: Entry): boolean {
+    if (!this.#firstLoad?.has(holder.file)) return false;
+    return file.name < holder.file.name && !holder.hasBeenServed;
+  }
+
+  #freeId(wanted: string): string {
+    let id = wanted;
+    while (this.find(id)) id += "#";
+    return id;
   }
 }

@@ -276,28 +276,49 @@ export class CredentialFile {
   }
 
   async #write(plan: (() => Edit) | undefined): Promise<void> {
-    if (!plan && this.#kept.count === 0) return;
-    // Saving a token must not depend on the plugin, so only a plan waits for `parse`.
-    const stored = plan ? await this.#readForEdit() : await this.#readText();
-    const edit = plan?.();
-    const keptCount = this.#kept.count;
-    const latest = edit?.overwrites ? this.#snapshot?.document : documentIn(stored);
-    const withKept = this.#kept.applyTo(latest);
-    const document = edit ? edit.change(withKept) : withKept;
-
-    if (document) {
-      const text = document === latest ? (stored as string) : writeDocument(document, edit?.source ?? stored);
-      if (edit || text !== stored)
-        await inStore("write", this.name, () => this.#context.settings.store.write(this.name, text));
-      this.#markSaved(keptCount);
-      await this.#adoptWritten(text, document, edit !== undefined);
-    } else if (this.#snapshot) {
-      throw new PluginKitError("not-found", `${quote(this.name)} is missing, and is never recreated`);
-    } else {
-      // The file was removed through this host, and the changes go with it.
-      this.#markSaved(keptCount);
-    }
+    if (plan) await this.#writeEdit(plan);
+    else if (this.#kept.count > 0) await this.#writeKept();
     if (this.#kept.count === 0) this.#kept.stopRetrying();
+  }
+
+  /** Saving a token must not depend on the plugin, so this does not wait for `parse` first. */
+  async #writeKept(): Promise<void> {
+    const stored = await this.#readText();
+    const latest = documentIn(stored);
+    const document = this.#kept.applyTo(latest);
+    if (!document) return this.#writeNothing();
+    const text = document === latest ? (stored as string) : writeDocument(document, stored);
+    await this.#store(document, text, { isEdit: false, isInStore: text === stored });
+  }
+
+  async #writeEdit(plan: () => Edit): Promise<void> {
+    const stored = await this.#readForEdit();
+    const { change, source = stored, overwrites } = plan();
+    const latest = overwrites ? this.#snapshot?.document : documentIn(stored);
+    const document = change(this.#kept.applyTo(latest));
+    if (!document) return this.#writeNothing();
+    const text = document === latest ? (stored as string) : writeDocument(document, source);
+    await this.#store(document, text, { isEdit: true, isInStore: false });
+  }
+
+  /** There is no file to change. If this host removed it, the kept changes go with it. */
+  #writeNothing(): void {
+    if (this.#snapshot)
+      throw new PluginKitError("not-found", `${quote(this.name)} is missing, and is never recreated`);
+    this.#markSaved(this.#kept.count);
+  }
+
+  /** Stores content that has all the changes kept so far. More may be kept while it is written. */
+  async #store(
+    document: Document,
+    text: string,
+    how: { isEdit: boolean; isInStore: boolean },
+  ): Promise<void> {
+    const keptCount = this.#kept.count;
+    if (!how.isInStore)
+      await inStore("write", this.name, () => this.#context.settings.store.write(this.name, text));
+    this.#markSaved(keptCount);
+    await this.#adoptWritten(text, document, how.isEdit);
   }
 
   /** Reads the file, so that a plan sees its newest content or its error. */
