@@ -105,6 +105,8 @@ async function checkRequest(trial: Trial, stored: Stored): Promise<string | unde
     const { fields, sent } = await readRequest(request);
     trial.noteSecrets(fields);
     if (sent.split(/[\s=;]/).some(isGrant)) trial.report(method, "wrong-header", "sends the refresh token");
+    if (/\bundefined\b/.test(sent))
+      trial.report(method, "wrong-header", "sends a value that the storage lacks");
     if (trial.hasStaleToken(sent, storage)) trial.report(method, "stale-token", "sends an earlier token");
     return sent;
   }

@@ -418,6 +418,12 @@ const BUGS = [
     trustingLogin(() => ({ storage: { note: "hello" } })),
   ],
   ["puts a login's tokens in the metadata", "pollLogin: leak", trustingLogin((metadata) => ({ metadata }))],
+  [
+    "needs a key that only its file has",
+    "authorize: wrong-header",
+    sending(({ access_token, org }) => `Bearer ${access_token} ${org}`),
+    { file: { ...file, org: "acme" } },
+  ],
 ];
 
 describe("checkAuthProvider finds a plugin that", () => {
