@@ -97,6 +97,13 @@ describe("a chat", () => {
     expect((await chat()).error).toMatchObject({ http_status: 429, message: refusal("[REDACTED]") });
   });
 
+  test("goes through a transport with its account's own proxy", async () => {
+    const proxy_url = "http://127.0.0.1:1";
+    const { chat, output } = await withAccount({ format: "claude", transport: true }, { proxy_url });
+    expect((await chat()).ok).toBe(true);
+    await expect.poll(output).toContain(`sending through ${proxy_url}`);
+  });
+
   test("follows no redirect", async () => {
     const { api, chat } = await withAccount({ format: "claude" });
     api.hooks.instead[claude.path] = (response) => response.writeHead(307, { location: "/elsewhere" }).end();
