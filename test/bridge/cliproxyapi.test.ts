@@ -213,18 +213,18 @@ describe.skipIf(!BINARY)("the real CLIProxyAPI (needs TEST_CLIPROXYAPI)", () => 
     await server.start("acme-large");
 
     api.hooks.afterRefresh = () => sleep(15);
-    const end = Date.now() + 10_000;
     async function keepChatting(_, client) {
-      for (let turn = client; Date.now() < end; turn++) {
+      for (let turn = client; api.seen.refreshes < 200; turn++) {
         if (turn % 8 === 0) api.expire(names[client % names.length]);
-        await server.chat("acme-large", { signal: AbortSignal.timeout(5 + (turn % 30)) }).catch(() => {});
+        // From 5 to 320 ms, so that on any machine some clients leave during a refresh.
+        const signal = AbortSignal.timeout(5 * 2 ** (turn % 7));
+        await server.chat("acme-large", { signal }).catch(() => {});
       }
     }
     await Promise.all(Array.from({ length: 8 }, keepChatting));
     await server.stop();
     const { refreshes, reused, rejected } = api.seen;
     console.log({ refreshes, reused, rejected });
-    expect(refreshes).toBeGreaterThan(50);
     expect(reused).toBe(0);
     expect(names.filter((name) => !api.isLive(server.read(`${name}.json`).refresh_token))).toEqual([]);
   });
