@@ -6,6 +6,7 @@ import { temporaryFolder } from "./support/folders.js";
 import { setUp } from "./support/hosts.js";
 
 const read = (path) => readFileSync(path, "utf8");
+const definesAcme = (code) => code.includes("export const acme");
 const isPage = (path) => /^(?:README|docs\/[\w-]+)\.md$/.test(path);
 const pages = ["README.md", ...readdirSync("docs").map((name) => `docs/${name}`)].filter(isPage);
 const blocks = (text, language) =>
@@ -34,7 +35,7 @@ function newApp() {
 function runSnippets(paths, readFile) {
   const { write, run, compile } = newApp();
   write("acme-plugin.ts", readFile("docs/examples/acme-plugin.ts"));
-  write("acme.ts", blocks(readFile("README.md"), "ts")[1]);
+  write("acme.ts", blocks(readFile("README.md"), "ts").find(definesAcme));
   write("registry.ts", readFile("docs/examples/registry.mjs"));
   const snippets = paths.flatMap((path) =>
     blocks(readFile(path), "ts").map((code, index) => ({
