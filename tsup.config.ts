@@ -30,13 +30,13 @@ export default defineConfig({
     index: "src/index.ts",
     testing: "src/testing/index.ts",
     arbitraries: "src/testing/arbitraries.ts",
-    http: "src/http/index.ts",
-    sidecar: "src/sidecar/index.ts",
-    wire: "src/wire/index.ts",
-    bridge: "src/bridge/index.ts",
-    host: "src/host/index.ts",
-    node: "src/node/index.ts",
-    providers: "src/providers/index.ts",
+    http: "src/manifest/http/index.ts",
+    sidecar: "src/manifest/sidecar/index.ts",
+    wire: "src/cliproxyapi/wire/index.ts",
+    bridge: "src/cliproxyapi/bridge/index.ts",
+    host: "src/auth/host/index.ts",
+    node: "src/auth/node/index.ts",
+    providers: "src/auth/providers/index.ts",
   },
   format: ["esm", "cjs"],
   target: "es2022",
@@ -51,6 +51,6 @@ export default defineConfig({
   dts: { compilerOptions: { ignoreDeprecations: "6.0", allowImportingTsExtensions: false } },
   async onSuccess() {
     await copyFile("src/manifest/manifest.schema.json", "dist/manifest.schema.json");
-    await copyFile("src/bridge/bridge.c", "dist/bridge.c");
+    await copyFile("src/cliproxyapi/bridge/bridge.c", "dist/bridge.c");
   },
 });

@@ -1,4 +1,5 @@
 import { readdirSync, readFileSync } from "node:fs";
+import { dirname, join } from "node:path";
 import ts from "typescript";
 import { expect, test } from "vitest";
 import config from "../tsup.config.ts";
@@ -6,30 +7,36 @@ import config from "../tsup.config.ts";
 /** Each folder may import only from the rows below its own. */
 const LAYERS = [
   ["testing"],
-  ["bridge"],
-  ["node"],
-  ["host"],
-  ["pool"],
-  ["wire", "providers", "http", "sidecar"],
-  ["invoke"],
-  ["credential"],
-  ["plugin"],
+  ["cliproxyapi/bridge"],
+  ["cliproxyapi/wire"],
+  ["auth/node", "auth/providers"],
+  ["auth/host"],
+  ["auth/pool"],
+  ["auth/invoke"],
+  ["auth/credential"],
+  ["auth/plugin"],
+  ["manifest/http", "manifest/sidecar"],
   ["manifest"],
-  ["redaction"],
+  ["core/redaction"],
   ["core"],
 ];
-const OUTSIDE = { testing: ["fast-check"], bridge: ["node:"], node: ["node:"] };
+const OUTSIDE = { testing: "fast-check", "cliproxyapi/bridge": "node:", "auth/node": "node:" };
+
+const layerOf = (folder) => LAYERS.findIndex((folders) => folders.includes(folder));
 
 test("imports point down the layers only", () => {
-  for (const file of readdirSync("src", { recursive: true }).filter((path) => /\/.*\.ts$/.test(path))) {
-    const [folder] = file.split("/");
-    const layer = LAYERS.findIndex((folders) => folders.includes(folder));
-    const allowed = [...LAYERS.slice(layer + 1).flat(), ...(OUTSIDE[folder] ?? [])];
-    const imports = readFileSync(`src/${file}`, "utf8").matchAll(
-      /^[^ *].* from "(?:\.\.\/)?(node:|[\w-]+)/gm,
-    );
-    expect(layer, `${folder} has no layer`).not.toBe(-1);
-    expect(allowed, file).toEqual(expect.arrayContaining(Array.from(imports, ([, target]) => target)));
+  const files = readdirSync("src", { recursive: true }).filter((path) => /\/.*\.ts$/.test(path));
+  expect(files.length).toBeGreaterThan(100);
+  for (const file of files) {
+    const folder = dirname(file);
+    expect(layerOf(folder), `${folder} has no layer`).not.toBe(-1);
+    for (const { fileName } of ts.preProcessFile(readFileSync(`src/${file}`, "utf8")).importedFiles) {
+      const target = dirname(join(folder, fileName));
+      const isAllowed = fileName.startsWith(".")
+        ? target === folder || layerOf(target) > layerOf(folder)
+        : fileName.startsWith(OUTSIDE[folder]);
+      expect(isAllowed, `${file} imports ${fileName}`).toBe(true);
+    }
   }
 });
 

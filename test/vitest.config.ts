@@ -1,5 +1,6 @@
 import { fileURLToPath } from "node:url";
 import { defineConfig } from "vitest/config";
+import tsupConfig from "../tsup.config.ts";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
 
@@ -7,11 +8,10 @@ export default defineConfig({
   root,
   resolve: {
     // Tests import the public entries by name. Child processes get the same entries from dist.
-    alias: [
-      { find: /^provider-plugin-kit$/, replacement: `${root}src/index.ts` },
-      { find: /^provider-plugin-kit\/arbitraries$/, replacement: `${root}src/testing/arbitraries.ts` },
-      { find: /^provider-plugin-kit\/(\w+)$/, replacement: `${root}src/$1/index.ts` },
-    ],
+    alias: Object.entries(tsupConfig.entry).map(([name, path]) => ({
+      find: new RegExp(`^provider-plugin-kit${name === "index" ? "" : `/${name}`}$`),
+      replacement: root + path,
+    })),
   },
   test: {
     include: ["test/**/*.test.ts"],

@@ -11,6 +11,9 @@ import {
   text,
 } from "../core/checks.js";
 import { MAX_DEPTH } from "../core/json.js";
+import { REDACTED } from "../core/redaction/secrets.js";
+import { type Field, isPrivateName, namesIn, type Table, type Values } from "./fields.js";
+import { redactUrl } from "./redact-url.js";
 import {
   addKeysInField,
   type Finder,
@@ -20,10 +23,7 @@ import {
   keyFinder,
   keysInUrls,
   SHORTEST_SHAPE,
-} from "../redaction/registry-keys.js";
-import { REDACTED } from "../redaction/secrets.js";
-import { redactUrl } from "../redaction/url.js";
-import { type Field, isPrivateName, namesIn, type Table, type Values } from "./fields.js";
+} from "./registry-keys.js";
 
 /** What was found in the fields that an entry's requests are made from. */
 export interface Findings {

@@ -13,9 +13,9 @@ import {
   texts,
 } from "../core/checks.js";
 import { checkKeys } from "../core/options.js";
-import { findKeyShapes } from "../redaction/registry-keys.js";
 import { withoutKeys } from "./clean.js";
 import { ENTRY, MODEL, type Table } from "./fields.js";
+import { findKeyShapes } from "./registry-keys.js";
 
 /** `ManifestOptions`, checked and ready for look-ups. */
 export interface Settings {

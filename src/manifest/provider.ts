@@ -12,6 +12,10 @@ import {
   report,
   text,
 } from "../core/checks.js";
+import { cleanField, type ExtraReader, extraReader, readName, withoutKeys } from "./clean.js";
+import { ENTRY, type Field, isPrivateName, MODEL, namesIn, type Table, type Values } from "./fields.js";
+import type { ManifestModel, ManifestProvider } from "./manifest.js";
+import type { Settings } from "./options.js";
 import {
   addKeysInField,
   type Finder,
@@ -19,11 +23,7 @@ import {
   isPartOfName,
   keyFinder,
   keysInUrls,
-} from "../redaction/registry-keys.js";
-import { cleanField, type ExtraReader, extraReader, readName, withoutKeys } from "./clean.js";
-import { ENTRY, type Field, isPrivateName, MODEL, namesIn, type Table, type Values } from "./fields.js";
-import type { ManifestModel, ManifestProvider } from "./manifest.js";
-import type { Settings } from "./options.js";
+} from "./registry-keys.js";
 import { eligibilityOf, tagsOf } from "./rules.js";
 
 /** Gives what may be published of a field's text, or nothing to leave it out. */

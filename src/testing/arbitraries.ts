@@ -1,7 +1,7 @@
 import fc from "fast-check";
+import type { AuthData } from "../auth/plugin/auth-types.js";
 import { knownOptions } from "../core/options.js";
 import type { RegistryEntry } from "../manifest/registry-types.js";
-import type { AuthData } from "../plugin/auth-types.js";
 
 /** Every generated secret starts with `SECRET-`, so that a test can search its output for one. */
 const secret = () => fc.stringMatching(/^[a-z0-9]{12,24}$/).map((tail) => `SECRET-${tail}`);

@@ -1,18 +1,24 @@
+import type { ParsedAuth } from "../auth/credential/grant.js";
+import { kindOf } from "../auth/credential/keys.js";
+import { writeUpdate } from "../auth/credential/merge.js";
+import { givenTimes, type Times, timesIn } from "../auth/credential/schedule.js";
+import { refreshTokenOf, stringsIn, textsIn, tokensIn } from "../auth/credential/tokens.js";
+import { changesAnything, readUpdate } from "../auth/credential/update.js";
+import type { Caller } from "../auth/invoke/guard.js";
+import {
+  callAuthorize,
+  callParse,
+  callPollLogin,
+  callPrepare,
+  callStartLogin,
+} from "../auth/invoke/methods.js";
+import type { AuthProvider } from "../auth/plugin/auth-types.js";
+import type { HostContext } from "../auth/plugin/host-context.js";
 import { type Issue, isPluginKitError } from "../core/error.js";
 import type { JsonObject } from "../core/json.js";
 import { cloneJson, defined, dropLeaves } from "../core/json-values.js";
-import type { ParsedAuth } from "../credential/grant.js";
-import { kindOf } from "../credential/keys.js";
-import { writeUpdate } from "../credential/merge.js";
-import { givenTimes, type Times, timesIn } from "../credential/schedule.js";
-import { refreshTokenOf, stringsIn, textsIn, tokensIn } from "../credential/tokens.js";
-import { changesAnything, readUpdate } from "../credential/update.js";
-import type { Caller } from "../invoke/guard.js";
-import { callAuthorize, callParse, callPollLogin, callPrepare, callStartLogin } from "../invoke/methods.js";
-import type { AuthProvider } from "../plugin/auth-types.js";
-import type { HostContext } from "../plugin/host-context.js";
-import { isSecretName } from "../redaction/secrets.js";
-import { secretsOf } from "../redaction/sources.js";
+import { isSecretName } from "../core/redaction/secrets.js";
+import { secretsOf } from "../core/redaction/sources.js";
 import { type AuthScenario, holds, type Outcome, Trial } from "./trial.js";
 import { answer, OUTAGES, type Recording, readRequest, type Upstream } from "./upstream.js";
 

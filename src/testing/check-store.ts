@@ -1,9 +1,9 @@
+import type { CredentialStore } from "../auth/host/store.js";
 import { randomHex } from "../core/bytes.js";
 import { newCursor, report } from "../core/checks.js";
 import { withDeadline } from "../core/deadline.js";
 import type { Issue } from "../core/error.js";
 import { failureCode } from "../core/network.js";
-import type { CredentialStore } from "../host/store.js";
 
 const RULE_MS = 10_000;
 const sleep = (ms: number) => new Promise((resolve) => setTimeout(resolve, ms));

@@ -1,6 +1,6 @@
+import { type HostConfig, type HostContext, type LogLevel, loggerOf } from "../auth/plugin/host-context.js";
 import { PluginKitError } from "../core/error.js";
 import { knownOptions } from "../core/options.js";
-import { type HostConfig, type HostContext, type LogLevel, loggerOf } from "../plugin/host-context.js";
 
 /** A request that a plugin made. */
 export interface RecordedRequest {

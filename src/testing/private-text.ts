@@ -1,5 +1,6 @@
 // The search for a registry's secrets. It reads the registry itself, and never what the builder made of it.
 import { isObject } from "../core/checks.js";
+import { eachString, isAccountName } from "../core/redaction/secrets.js";
 import {
   ENTRY,
   type Field,
@@ -18,8 +19,7 @@ import {
   keysInUrls,
   MIN_KEY_LENGTH,
   withEncodedForms,
-} from "../redaction/registry-keys.js";
-import { eachString, isAccountName } from "../redaction/secrets.js";
+} from "../manifest/registry-keys.js";
 
 /** User-info, a fragment, or a parameter, whose name is captured. */
 const URL_PART = /(?<=(?:^|:)\/\/)[^/?#]*@|#.*|(?:\?|[&;](?=[^?&;=/#]+=))([^?&;=#]+)[^?&;#]*/gs;

@@ -1,14 +1,14 @@
+import type { Caller } from "../auth/invoke/guard.js";
+import type { AuthProvider, Awaitable, LoginCallback, Metadata } from "../auth/plugin/auth-types.js";
+import { providerId } from "../auth/plugin/define.js";
 import { withDeadline } from "../core/deadline.js";
 import type { Issue } from "../core/error.js";
 import type { JsonObject } from "../core/json.js";
 import { eachLeaf, someLeaf } from "../core/json-values.js";
 import { knownOptions } from "../core/options.js";
-import type { Caller } from "../invoke/guard.js";
-import type { AuthProvider, Awaitable, LoginCallback, Metadata } from "../plugin/auth-types.js";
-import { providerId } from "../plugin/define.js";
-import { scrubbed, scrubValue } from "../redaction/scrub.js";
-import { isSecretPair } from "../redaction/secrets.js";
-import { secretsOf } from "../redaction/sources.js";
+import { scrubbed, scrubValue } from "../core/redaction/scrub.js";
+import { isSecretPair } from "../core/redaction/secrets.js";
+import { secretsOf } from "../core/redaction/sources.js";
 import { fakeHost } from "./fake-host.js";
 import { Recording, type Upstream, withNewTokens } from "./upstream.js";
 

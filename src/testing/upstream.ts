@@ -1,9 +1,9 @@
+import { isAccountKind, isTimeKind, kindOf } from "../auth/credential/keys.js";
+import { tokensIn } from "../auth/credential/tokens.js";
+import { expiryOfReply } from "../auth/providers/tokens.js";
 import type { JsonObject } from "../core/json.js";
 import { filterKeys, mapLeaves } from "../core/json-values.js";
-import { isAccountKind, isTimeKind, kindOf } from "../credential/keys.js";
-import { tokensIn } from "../credential/tokens.js";
-import { expiryOfReply } from "../providers/tokens.js";
-import { isErrorCode, isSecretPair, isTokenLike } from "../redaction/secrets.js";
+import { isErrorCode, isSecretPair, isTokenLike } from "../core/redaction/secrets.js";
 
 // The scenario's `fetch` shows once how its upstream answers. From that recording the checker plays the upstream.
 

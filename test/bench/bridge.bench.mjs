@@ -4,9 +4,16 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { answerChat, FORMATS } from "../bridge/chat-formats.mjs";
-import { BINARY, installServer } from "../bridge/real-server.mjs";
-import { compile, compileBridge, hasCompiler, here, speakFrames, writeScript } from "../bridge/support.mjs";
+import { answerChat, FORMATS } from "../cliproxyapi/bridge/chat-formats.mjs";
+import { BINARY, installServer } from "../cliproxyapi/bridge/real-server.mjs";
+import {
+  compile,
+  compileBridge,
+  hasCompiler,
+  here,
+  speakFrames,
+  writeScript,
+} from "../cliproxyapi/bridge/support.mjs";
 import { median } from "./measure.mjs";
 
 const base64 = (json) => Buffer.from(JSON.stringify(json)).toString("base64");

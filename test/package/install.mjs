@@ -14,7 +14,7 @@ import {
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
-import { hasCompiler } from "../bridge/support.mjs";
+import { hasCompiler } from "../cliproxyapi/bridge/support.mjs";
 
 const scratch = mkdtempSync(join(tmpdir(), "plugin-kit-install-"));
 const run = (cwd, program, ...args) =>

@@ -1,0 +1,110 @@
+import type { JsonObject } from "../../core/json.js";
+import { eachLeaf, filterKeys } from "../../core/json-values.js";
+import type { AuthData } from "../plugin/auth-types.js";
+import type { Reserved } from "./document.js";
+import { isAccountKind, isTimeKind, kindOf } from "./keys.js";
+import { firstGeneration, inPlaceOf, type Lineage, nextGeneration } from "./lineage.js";
+import { digestOf, isPluginKey, refreshTokenOf, stringsIn } from "./tokens.js";
+
+// A grant is what a login earns and a refresh may use up. This module says what a credential's grant is, and
+// where in its lineage a file stands.
+
+/** A record, with what its plugin's `grant` method said. That is blank for none, and absent with no such method. */
+export interface ParsedAuth extends AuthData {
+  readonly grant?: string | undefined;
+}
+
+/** What earns a credential its tokens. */
+export interface Grant {
+  /** What the plugin declared, or else the refresh token. Without one, the storage as a whole stands for it. */
+  readonly value: string | undefined;
+  readonly storage: JsonObject;
+  readonly digest: string;
+  /** False if the plugin said that a refresh uses nothing up. The lineage then only recognises its earlier states. */
+  readonly canBeSpent: boolean;
+}
+
+/** Whether a key may hold what earns tokens. Well-known access tokens and their times are only what is earned. */
+export function mayHoldGrant(key: string): boolean {
+  const kind = kindOf(key);
+  return isPluginKey(key) && kind !== "accessToken" && kind !== "idToken" && !isTimeKind(kind);
+}
+
+/** The text under the keys that pass `isWanted`, and the numbers that are ids. Other numbers are only settings. */
+function valuesIn(storage: JsonObject, isWanted: (key: string) => boolean): string[] {
+  const values = stringsIn(storage, isWanted);
+  eachLeaf(storage, (leaf, key) => {
+    if (typeof leaf === "number" && (/id$/i.test(key) || isAccountKind(kindOf(key))))
+      values.push(String(leaf));
+  });
+  return values.sort();
+}
+
+/** The digest of a whole storage, less its times. It is part of the file format. */
+function digestOfStorage(storage: JsonObject): string {
+  return digestOf(valuesIn(storage, (key) => isPluginKey(key) && !isTimeKind(kindOf(key))).join("\0"));
+}
+
+/** The one value that a record's refresh may use up, if it is known. */
+export const grantValueOf = ({ grant, storage }: ParsedAuth): string | undefined =>
+  (grant ?? refreshTokenOf(storage)) || undefined;
+
+/** The grant that the records of one file share. */
+export function grantOf(records: readonly ParsedAuth[]): Grant | undefined {
+  for (const record of records) {
+    const value = grantValueOf(record);
+    if (value) return { value, storage: record.storage, digest: digestOf(value), canBeSpent: true };
+  }
+  const [first] = records;
+  if (!first) return undefined;
+  const { storage } = first;
+  return {
+    value: undefined,
+    storage,
+    digest: digestOfStorage(storage),
+    canBeSpent: first.grant === undefined,
+  };
+}
+
+/** Whether a refresh has replaced a grant. A storage that stands for one may gain keys and earn access tokens. */
+function isReplaced(before: Grant, after: Grant | undefined): boolean {
+  if (!before.canBeSpent) return false;
+  if (before.value !== undefined) return before.value !== after?.value;
+  const remaining = new Set(valuesIn(after?.storage ?? {}, mayHoldGrant));
+  return valuesIn(filterKeys(before.storage, mayHoldGrant), mayHoldGrant).some(
+    (part) => !remaining.has(part),
+  );
+}
+
+/** A file's lineage after a refresh has turned the grant `before` into `after`. */
+export function lineageAfter(lineage: Lineage, before: Grant, after: Grant | undefined): Lineage {
+  // Every file with one client secret earns a refresh token of its own, and so starts a lineage of its own.
+  if (before.value === undefined && after?.value !== undefined)
+    return inPlaceOf(lineage, firstGeneration(after.digest));
+  const grant = after?.digest ?? "";
+  return isReplaced(before, after) ? nextGeneration(lineage, grant) : { ...lineage, grant };
+}
+
+/** Names a grant in whichever file it is. A whole storage changes with each access token, so its place names it. */
+export const grantName = ({ value, digest }: Grant, { origin, generation }: Lineage): string =>
+  value === undefined ? `${origin}-${generation}` : digest;
+
+/** Stands among a file's earlier lineages for those that it cannot name. */
+const UNNAMED = "...";
+
+/** Whether a file can name every grant that it has had. */
+export const hasWholeHistory = ({ earlier = {} }: Lineage): boolean => !(UNNAMED in earlier);
+
+/**
+ * Where a file that holds `grant` stands. Without a record of that grant it is generation 0. Earlier releases
+ * listed grants instead, and each of those counts as a lineage: one that a refresh has spent is at generation 1.
+ */
+export function lineageOf(grant: Grant, { lineage, spent, enrolled, schedule }: Reserved): Lineage {
+  if (lineage?.grant === grant.digest) return lineage;
+  const alias = refreshTokenOf(grant.storage) ? undefined : digestOfStorage(grant.storage);
+  const earlier: Record<string, number> = {};
+  for (const digest of enrolled ?? []) earlier[digest] = 0;
+  for (const digest of spent ?? []) earlier[digest] = 1;
+  if (!spent && schedule?.refreshed_at) earlier[UNNAMED] = 0;
+  return { ...firstGeneration(grant.digest), earlier, alias };
+}

@@ -1,0 +1,128 @@
+import { type Cursor, callable, checked, nonBlank, object, optional, report } from "../../core/checks.js";
+import { PluginKitError } from "../../core/error.js";
+import type { JsonObject, Storable } from "../../core/json.js";
+import type { AuthProvider, Awaitable } from "./auth-types.js";
+import type { DefineAuthProvider } from "./define-types.js";
+import type { HostContext } from "./host-context.js";
+import type { ModelProvider } from "./models.js";
+
+export type { AuthProviderWith } from "./define-types.js";
+
+/** Who made a plugin. CLIProxyAPI refuses a plugin if any of the four is blank. */
+export interface PluginMetadata {
+  readonly name: string;
+  readonly version: string;
+  readonly author: string;
+  /** The source's URL. */
+  readonly repository: string;
+}
+
+/** A plugin: its credentials, its models, or both. Plugins with different `S` fit in one array. */
+export interface ProviderPlugin<S extends object = object> {
+  readonly metadata: PluginMetadata;
+  readonly auth?: AuthProvider<S> | undefined;
+  readonly models?: ModelProvider<S> | undefined;
+  /** Behind `/wire`: called at registration, and whenever the text changes. Throw to refuse the configuration. */
+  configure?(configYaml: string, host: HostContext): Awaitable<void>;
+  /** Behind `/wire`: called at the end, after the running calls have finished. */
+  shutdown?(): Awaitable<void>;
+}
+
+/** Provider ids are compared in this form. */
+export const providerId = (identifier: string): string => identifier.trim().toLowerCase();
+
+/** The provider whose models a plugin lists. */
+export const modelOwner = ({ models, auth, metadata }: ProviderPlugin): string =>
+  providerId(models?.provider ?? auth?.identifier ?? metadata.name);
+
+function checkAuthShape(value: unknown, at: Cursor): void {
+  const auth = object(value, at);
+  if (!auth) return;
+  nonBlank(auth.identifier, at, "identifier");
+  callable(auth.parse, at, "parse");
+  for (const name of ["refresh", "grant", "authorize", "prepare", "classify"])
+    optional(callable, auth[name], at, name);
+  if (!auth.startLogin && !auth.pollLogin) return;
+  callable(auth.startLogin, at, "startLogin");
+  callable(auth.pollLogin, at, "pollLogin");
+}
+
+/**
+ * Checks an auth provider, and returns it with its storage type and the methods that it was given. Name
+ * the type, as in `defineAuthProvider<Tokens>({ … })`, or let `parse` imply it. It must be JSON.
+ *
+ * @throws `invalid-argument`
+ * @example
+ * ```ts
+ * import { defineAuthProvider } from "provider-plugin-kit";
+ *
+ * export const acme = defineAuthProvider<{ key: string }>({
+ *   identifier: "acme",
+ *   parse: ({ json }) =>
+ *     json.type === "acme" && typeof json.key === "string"
+ *       ? { handled: true, auth: { storage: { key: json.key } } }
+ *       : { handled: false },
+ *   authorize: ({ storage }) => ({ headers: { "x-api-key": storage.key } }),
+ * });
+ * ```
+ */
+export const defineAuthProvider = ((provider: AuthProvider<object>) => {
+  checkAuthProviderShape(provider);
+  return provider;
+}) as DefineAuthProvider;
+
+/** @throws `invalid-argument` */
+export const checkAuthProviderShape = (provider: unknown): void =>
+  checked("invalid-argument", "auth provider", (at) => checkAuthShape(provider, at));
+
+/**
+ * Checks a plugin, and returns it.
+ *
+ * @throws `invalid-argument` for blank metadata, or a plugin with neither `auth` nor `models`.
+ * @example
+ * ```ts
+ * import { definePlugin } from "provider-plugin-kit";
+ * import { apiKeyProvider } from "provider-plugin-kit/providers";
+ *
+ * export const plugin = definePlugin({
+ *   metadata: { name: "acme", version: "1.0.0", author: "Acme", repository: "https://git.acme.example/plugin" },
+ *   auth: apiKeyProvider({ identifier: "acme" }),
+ *   models: { staticModels: () => [{ id: "acme-large" }] },
+ * });
+ * ```
+ */
+export function definePlugin<S extends Storable<S> = JsonObject>(
+  plugin: ProviderPlugin<S>,
+): ProviderPlugin<S> {
+  checked("invalid-argument", "plugin", (at) => {
+    const { metadata, auth, models } = object(plugin, at) ?? {};
+    const inMetadata = { path: ["metadata"], issues: at.issues };
+    const about = object(metadata, inMetadata);
+    if (about)
+      for (const key of ["name", "version", "author", "repository"]) nonBlank(about[key], inMetadata, key);
+    if (auth) checkAuthShape(auth, { path: ["auth"], issues: at.issues });
+    else if (!models) report(at, undefined, "missing-field", "needs auth, models or both");
+  });
+  return plugin;
+}
+
+/**
+ * An error that tells the host whether trying again can help. After `revoked` it stops until the
+ * stored secret changes. After `transient` it backs off, for at least `retryAfterMs`.
+ *
+ * @example
+ * ```ts
+ * import { authError } from "provider-plugin-kit";
+ *
+ * export function checkReply({ ok, status }: Response): void {
+ *   if (!ok) throw authError(status === 410 ? "revoked" : "transient", `HTTP ${status}`);
+ * }
+ * ```
+ */
+export function authError(
+  kind: "revoked" | "transient",
+  message: string,
+  { retryAfterMs }: { readonly retryAfterMs?: number | undefined } = {},
+): PluginKitError {
+  return new PluginKitError(kind, message, { retryAfterMs });
+}
