@@ -156,7 +156,7 @@ export function executorService({ provider, format, folders, callHost, send }: E
       ...requestFor(chat, format, isStream, signal),
     };
     const deliver = (input: string | Request, init: RequestInit | undefined, ownProxy: string | undefined) =>
-      send(input instanceof Request ? input : new Request(input, init), ownProxy, chat.callbackId);
+      send(new Request(input, init), ownProxy, chat.callbackId);
     const reply = await sendWithCredential(engine, entry, request, deliver).catch((error) => {
       if (isPluginKitError(error)) throw error;
       throw new StatusError(502, `The request to the upstream failed: ${failureCode(error)}`);

@@ -12,7 +12,7 @@ import { withDeadline } from "../../core/deadline.js";
 import { PluginKitError } from "../../core/error.js";
 import type { JsonObject } from "../../core/json.js";
 import { defined, filterKeys, nonEmpty } from "../../core/json-values.js";
-import { numberOption } from "../../core/options.js";
+import { knownOptions, numberOption } from "../../core/options.js";
 import { type Secrets, secretsOf } from "../../core/redaction/sources.js";
 import { authorizationIn } from "./attributes.js";
 import { answerHttp, answerLog } from "./host-calls.js";
@@ -169,6 +169,7 @@ export function createPluginClient(
   call: Call,
   options: { readonly timeoutMs?: number | undefined } = {},
 ): PluginClient {
+  knownOptions(options, ["timeoutMs"]);
   const timeoutMs = numberOption("timeoutMs", options.timeoutMs, TIMEOUT_MS, 1);
   const tokenTimeoutMs = options.timeoutMs ?? TOKEN_TIMEOUT_MS;
   /** The calls in progress. Each client has its own, so one plugin cannot use another's callback id. */
@@ -237,8 +238,9 @@ export function createPluginClient(
   }
 
   return {
-    register: (given) => register("plugin.register", given?.configYaml),
-    reconfigure: (given) => register("plugin.reconfigure", given?.configYaml),
+    register: async (given) => register("plugin.register", knownOptions(given, ["configYaml"]).configYaml),
+    reconfigure: async (given) =>
+      register("plugin.reconfigure", knownOptions(given, ["configYaml"]).configYaml),
     async shutdown() {
       await ask("plugin.shutdown", {}, noHost(), secretsOf({}), () => {}).catch((error: PluginKitError) => {
         // Go's host never sends this method, so a plugin that was written for it may not know it.

@@ -19,6 +19,7 @@ import type { ModelProvider } from "../../auth/plugin/models.js";
 import { PluginKitError } from "../../core/error.js";
 import type { JsonObject } from "../../core/json.js";
 import { nonEmpty } from "../../core/json-values.js";
+import { knownOptions } from "../../core/options.js";
 import { secretsOf } from "../../core/redaction/sources.js";
 import { type CallContext, callContextOf, type HostInfo, logged } from "./call-context.js";
 import { OPTIONAL_METHODS } from "./client.js";
@@ -284,7 +285,8 @@ export function pluginSide(
  */
 export function createPluginHandler(
   plugin: ProviderPlugin,
-  { callHost }: { readonly callHost?: Call | undefined } = {},
+  options?: { readonly callHost?: Call | undefined },
 ): Call {
+  const { callHost } = knownOptions(options, ["callHost"]);
   return serve(pluginSide(plugin, { callHost }).service);
 }

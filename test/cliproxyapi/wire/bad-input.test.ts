@@ -177,3 +177,10 @@ test.each(["Nope", "constructor", undefined])("%s is refused as a message type",
   expect(thrown(() => decodeMessage(type, "{}")).code).toBe("invalid-argument");
   expect(thrown(() => encodeMessage(type, {})).message).toContain("is not a message type");
 });
+
+test("an unknown option is refused on either side", async () => {
+  const handle = createPluginHandler(acmePlugin());
+  expect(() => createPluginHandler(acmePlugin(), { host: handle })).toThrow("host: is not known");
+  expect(() => createPluginClient(handle, { timeout: 5 })).toThrow("timeout: is not known");
+  await expect(createPluginClient(handle).register({ config: "" })).rejects.toThrow("config: is not known");
+});
