@@ -1,9 +1,9 @@
 // Uses only web APIs. It builds a manifest, answers a conditional request, completes a login behind the wire,
-// and sends a request through a pool.
+// and sends requests through a pool.
 import { buildManifest } from "provider-plugin-kit";
 import { createAuthHost, memoryStore } from "provider-plugin-kit/host";
 import { createManifestClient, manifestEndpoint } from "provider-plugin-kit/http";
-import { deviceCodeProvider } from "provider-plugin-kit/providers";
+import { apiKeyProvider, deviceCodeProvider } from "provider-plugin-kit/providers";
 import { createPluginClient, createPluginHandler } from "provider-plugin-kit/wire";
 import { registry } from "../../docs/examples/registry.mjs";
 
@@ -56,9 +56,33 @@ async function logIn(store) {
   same([storage.access_token, storage.refresh_token, await host.close()], ["second", "ré", { unsaved: [] }]);
 }
 
+async function streamPastRefusal() {
+  const file = (api_key) => JSON.stringify({ type: "acme", api_key });
+  async function transport(request) {
+    if (request.headers.get("authorization") === "Bearer dead")
+      return Response.json({ error: { message: "No credit" } }, { status: 400 });
+    return new Response(`data: ${await request.text()}\n\n`, {
+      headers: { "content-type": "text/event-stream" },
+    });
+  }
+  const host = createAuthHost({
+    plugins: [apiKeyProvider({ identifier: "acme", prepare: (request) => request })],
+    store: memoryStore({ "a.json": file("dead"), "b.json": file("live") }),
+    transport,
+  });
+  await host.load();
+  const pool = host.pool({ provider: "acme", baseUrl: "https://acme.test" });
+  const reply = await pool.fetch("https://acme.test/chat", { method: "POST", body: '{"model":"é"}' });
+  same(await reply.text(), 'data: {"model":"é"}\n\n');
+  same(pool.servedBy(reply), "b.json");
+  same(pool.list()[0].rests[0].reason, "The upstream answered 400: No credit");
+  await host.close();
+}
+
 export async function smoke(store = memoryStore()) {
   await serveManifest();
   await logIn(store);
+  await streamPastRefusal();
 }
 
 // workerd's entry point.
