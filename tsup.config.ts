@@ -25,19 +25,26 @@ const rootInOneFile: Plugin = {
   },
 };
 
+const entry = {
+  index: "src/index.ts",
+  testing: "src/testing/index.ts",
+  arbitraries: "src/testing/arbitraries.ts",
+  http: "src/manifest/http/index.ts",
+  sidecar: "src/manifest/sidecar/index.ts",
+  wire: "src/cliproxyapi/wire/index.ts",
+  bridge: "src/cliproxyapi/bridge/index.ts",
+  host: "src/auth/host/index.ts",
+  node: "src/auth/node/index.ts",
+  providers: "src/auth/providers/index.ts",
+};
+
+/** What `tsc -p src` has written. Given the sources, tsup would start the compiler again for each entry. */
+const declarations = Object.fromEntries(
+  Object.entries(entry).map(([name, path]) => [name, path.replace(/^src(.*)\.ts$/, ".declarations$1.d.ts")]),
+);
+
 export default defineConfig({
-  entry: {
-    index: "src/index.ts",
-    testing: "src/testing/index.ts",
-    arbitraries: "src/testing/arbitraries.ts",
-    http: "src/manifest/http/index.ts",
-    sidecar: "src/manifest/sidecar/index.ts",
-    wire: "src/cliproxyapi/wire/index.ts",
-    bridge: "src/cliproxyapi/bridge/index.ts",
-    host: "src/auth/host/index.ts",
-    node: "src/auth/node/index.ts",
-    providers: "src/auth/providers/index.ts",
-  },
+  entry,
   format: ["esm", "cjs"],
   target: "es2022",
   platform: "neutral",
@@ -48,7 +55,7 @@ export default defineConfig({
   treeshake: true,
   esbuildPlugins: [rootInOneFile],
   removeNodeProtocol: false,
-  dts: { compilerOptions: { ignoreDeprecations: "6.0", allowImportingTsExtensions: false } },
+  dts: { entry: declarations },
   async onSuccess() {
     await copyFile("src/manifest/manifest.schema.json", "dist/manifest.schema.json");
     await copyFile("src/cliproxyapi/bridge/bridge.c", "dist/bridge.c");
