@@ -1,8 +1,18 @@
+import { availableParallelism } from "node:os";
 import { fileURLToPath } from "node:url";
 import { defineConfig } from "vitest/config";
 import tsupConfig from "../tsup.config.ts";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
+
+/** The files that need a process of their own. */
+const ISOLATED = [
+  // `vi.mock` has no effect on a module that an earlier file has loaded.
+  "test/**/check-manifest.test.ts",
+  "test/**/denied-rename.test.ts",
+  // It counts timers, and would count one that an earlier file's connection starts.
+  "test/**/scheduling.test.ts",
+];
 
 export default defineConfig({
   root,
@@ -14,11 +24,25 @@ export default defineConfig({
     })),
   },
   test: {
-    include: ["test/**/*.test.ts"],
     setupFiles: ["test/support/seed.ts"],
     testTimeout: 60_000,
     hookTimeout: 120_000,
     onConsoleLog: (line) => !line.includes("oidc-provider"),
-    typecheck: { enabled: true, include: ["test/**/*.test-d.ts"] },
+    // Many tests wait for a child process or the disk, so one more worker keeps every core busy.
+    maxWorkers: availableParallelism() + 1,
+    projects: [
+      { extends: true, test: { name: "isolated", include: ISOLATED } },
+      {
+        extends: true,
+        test: {
+          name: "shared",
+          include: ["test/**/*.test.ts"],
+          exclude: ISOLATED,
+          // A worker loads the source once for all its files, so a test must undo what it changes.
+          isolate: false,
+          typecheck: { enabled: true, include: ["test/**/*.test-d.ts"] },
+        },
+      },
+    ],
   },
 });
