@@ -1,7 +1,8 @@
 import { spawnSync } from "node:child_process";
 import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
-import { expect, test } from "vitest";
+import ts from "typescript";
+import { afterAll, expect, test } from "vitest";
 import { temporaryFolder } from "./support/folders.js";
 import { setUp } from "./support/hosts.js";
 
@@ -11,6 +12,27 @@ const isPage = (path) => /^(?:README|docs\/[\w-]+)\.md$/.test(path);
 const pages = ["README.md", ...readdirSync("docs").map((name) => `docs/${name}`)].filter(isPage);
 const blocks = (text, language) =>
   Array.from(text.matchAll(new RegExp(`^\`\`\`${language}\n(.*?)^\`\`\``, "gms")), ([, code]) => code);
+
+/** The declaration files that have been parsed, by path. Parsing them again would take most of each compilation. */
+const declarations = new Map();
+afterAll(() => declarations.clear());
+
+/** Does what `tsc` does with these arguments in `folder`, and gives its errors as text. */
+function compileIn(folder, args) {
+  const { options, fileNames, errors } = ts.parseCommandLine(args);
+  const host = ts.createCompilerHost(options);
+  const parse = host.getSourceFile;
+  host.getCurrentDirectory = () => folder;
+  host.getSourceFile = (path, ...rest) => {
+    if (path.startsWith(folder)) return parse(path, ...rest);
+    if (!declarations.has(path)) declarations.set(path, parse(path, ...rest));
+    return declarations.get(path);
+  };
+  const paths = fileNames.map((name) => join(folder, name));
+  const program = ts.createProgram(paths, options, host);
+  const problems = [...errors, ...ts.getPreEmitDiagnostics(program), ...program.emit().diagnostics];
+  return ts.formatDiagnostics(problems, host);
+}
 
 /** An empty project in which the built package is installed. */
 function newApp() {
@@ -27,7 +49,7 @@ function newApp() {
     return stdout;
   }
   const options = ["--strict", "--skipLibCheck", "--module", "nodenext", "--types", "node"];
-  const compile = (names) => run(resolve("node_modules/typescript/bin/tsc"), ...options, ...names);
+  const compile = (args) => expect(compileIn(app, [...options, ...args])).toBe("");
   return { write, run, compile };
 }
 
