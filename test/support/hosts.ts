@@ -126,7 +126,10 @@ export async function setUp({
   const [clock, upstream] = [manualClock(), rotatingUpstream()];
   const plugins = [acmePlugin({ parse: parseAcme, refresh: upstream.refresh, ...auth }, plugin)];
   const log = Object.fromEntries(
-    ["debug", "info", "warn", "error"].map((level) => [level, (...line) => logs.push([level, ...line])]),
+    ["debug", "info", "warn", "error"].map((level) => [
+      level,
+      (message, fields) => logs.push({ level, message, fields }),
+    ]),
   );
   /** Another process over the same files. */
   async function another(overrides = {}) {

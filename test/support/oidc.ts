@@ -4,7 +4,7 @@ import { serve } from "./server.js";
 export const REDIRECT = "http://127.0.0.1:9/callback";
 
 /** A real authorization server on loopback, which rotates refresh tokens and ends a grant when one is reused. */
-export async function authorizationServer(ttl = {}) {
+export async function authorizationServer() {
   const origin = await serve((request, response) => provider.callback()(request, response));
   const grant_types = ["authorization_code", "refresh_token", "urn:ietf:params:oauth:grant-type:device_code"];
   const provider = new Provider(origin, {
@@ -23,7 +23,6 @@ export async function authorizationServer(ttl = {}) {
       Interaction: 600,
       RefreshToken: 3600,
       Session: 3600,
-      ...ttl,
     },
   });
   return origin;

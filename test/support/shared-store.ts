@@ -67,9 +67,13 @@ export function testExclusion(open) {
     const { url, presented, clients } = await tokenEndpoint();
     const workers = await Promise.all([1, 2, 3, 4].map(() => worker("rotate", place, url)));
     for (const { stdin } of workers) stdin.write("go");
-    expect(await Promise.all(workers.map(({ exited }) => exited))).toEqual(Array(4).fill([0, null]));
+    for (const { exited } of workers) {
+      const [exitCode] = await exited;
+      expect(exitCode).toBe(0);
+    }
     expect(presented).toEqual(presented.map((_, n) => `rt-${n}`));
-    expect([presented.length >= 200, clients.size]).toEqual([true, 4]);
+    expect(presented.length).toBeGreaterThanOrEqual(200);
+    expect(clients.size).toBe(4);
     expect(JSON.parse(await store.read("a.json"))).toMatchObject({
       refresh_token: `rt-${presented.length}`,
       note: "kept",

@@ -105,7 +105,9 @@ describe.each(Object.keys(PLUGINS))("with %s", (using) => {
     }
     expect(host.list()).toMatchObject([{ status: "failing", error: expect.stringContaining("cut off") }]);
     expect(eventTypes()).toEqual(["broken"]);
-    expect(logs).toMatchObject([["warn", expect.stringContaining("cut off"), { id: "a.json" }]]);
+    expect(logs).toMatchObject([
+      { level: "warn", message: expect.stringContaining("cut off"), fields: { id: "a.json" } },
+    ]);
     await disk.write("a.json", JSON.stringify(acmeFile()));
     clock.advance(1000);
     await token();
@@ -221,7 +223,10 @@ test.each([
     const write = (...args) => (failures-- > 0 ? Promise.reject(new Error("full")) : disk.write(...args));
     const parse = ({ json }) => ({ handled: true, auth: { storage: json } });
     const refresh = () => ({ storage: { refresh_token: "rt-1" } });
-    await createAuthHost({ plugins: [{ identifier: "acme", parse, refresh }], store: { ...disk, write } }).refresh("a.json");`;
+    await createAuthHost({ plugins: [{ identifier: "acme", parse, refresh }], store: { ...disk, write } }).refresh("a.json");
+    // If writes still fail, the retries, which wait for up to 8 seconds, come a hundred times sooner.
+    const { setTimeout } = globalThis;
+    if (failures > 0) globalThis.setTimeout = (work, ms) => setTimeout(work, ms <= 8000 ? ms / 100 : ms);`;
     const { status } = spawnSync(process.execPath, ["--input-type=module", "-e", script, folder], {
       timeout: 40_000,
     });

@@ -31,9 +31,9 @@ test("a typed file goes to its plugin, an untyped one to each in turn, and the r
     "notes.txt": "",
   };
   const { host, accesses } = await setUp({ files, plugins: [first, thrower, last] });
-  expect(host.list().map(({ id, provider }) => [id, provider])).toEqual([
-    ["typed.json", "last"],
-    ["untyped.json", "last"],
+  expect(host.list()).toMatchObject([
+    { id: "typed.json", provider: "last" },
+    { id: "untyped.json", provider: "last" },
   ]);
   expect(host.report.unclaimed).toEqual(["foreign.json", "nobody.json"]);
   expect(
@@ -116,7 +116,9 @@ test("a file that breaks later is reported and still served, and load picks up n
   ]);
   expect(await host.load()).toMatchObject({ loaded: ["c.json"], broken: [{ name: "a.json" }] });
   await expect(host.refresh("a.json")).rejects.toMatchObject({ code: "invalid-credential" });
-  expect([await token(), await disk.read("a.json"), host.list().length]).toEqual(["at-0", "{", 2]);
+  expect(await token()).toBe("at-0");
+  expect(await disk.read("a.json")).toBe("{");
+  expect(host.list()).toHaveLength(2);
 });
 
 test("a claim with no storage is broken, and two files that want one id both load", async () => {
@@ -128,9 +130,9 @@ test("a claim with no storage is broken, and two files that want one id both loa
     files: { "b.json": {}, "a.json": {}, "c.json": { empty: true } },
     auth: { parse },
   });
-  expect(host.list().map(({ id, fileName }) => [id, fileName])).toEqual([
-    ["b.json", "b.json"],
-    ["same", "a.json"],
+  expect(host.list()).toMatchObject([
+    { id: "b.json", fileName: "b.json" },
+    { id: "same", fileName: "a.json" },
   ]);
   expect(host.report.broken[0].reason).toContain("auth.storage: is missing");
   await host.remove("same");
@@ -156,10 +158,8 @@ test("importFile replaces one account's secrets, and refuses everything else", a
   expect(await attempt("b.json", { ...redactAuth(await host.get("a.json")).storage, type: "acme" })).toBe(
     "invalid-credential",
   );
-  expect([
-    await attempt("a.json", acmeFile({ email: "b@acme.test" })),
-    await attempt("x.json", acmeFile()),
-  ]).toEqual(["conflict", "conflict"]);
+  expect(await attempt("a.json", acmeFile({ email: "b@acme.test" }))).toBe("conflict");
+  expect(await attempt("x.json", acmeFile())).toBe("conflict");
   expect(await attempt("a.json", acmeFile({ email: "a@acme.test" }, 9))).toMatchObject([
     { id: "a.json", prefix: "team" },
   ]);
@@ -167,7 +167,8 @@ test("importFile replaces one account's secrets, and refuses everything else", a
   broken.add("write");
   expect(await attempt("b.json", acmeFile())).toBe("store-failed");
   await expect(host.update("a.json", { disabled: true })).rejects.toMatchObject({ code: "store-failed" });
-  expect([await disk.list(), host.list()]).toMatchObject([["a.json", "x.json"], [{ status: "active" }]]);
+  expect(await disk.list()).toEqual(["a.json", "x.json"]);
+  expect(host.list()).toMatchObject([{ status: "active" }]);
 });
 
 test("an unknown option is refused by every method, and nothing is done", async () => {

@@ -112,10 +112,8 @@ test("no redacted value can be written to the store", async () => {
     await expect(host.update("a.json", edit)).rejects.toThrow("redacted");
   expect((await host.waitForLogin((await host.startLogin("acme")).state)).message).toContain("redacted");
   expect(await read()).toMatchObject({ access_token: "new", refresh_token: "rt-0" });
-  expect([await disk.list(), await disk.read("a.json")]).toEqual([
-    ["a.json"],
-    expect.not.stringContaining("REDACTED"),
-  ]);
+  expect(await disk.list()).toEqual(["a.json"]);
+  expect(await disk.read("a.json")).not.toContain("REDACTED");
 });
 
 /** What an operator can see after a refresh that fails with the message that `describe` gives. */

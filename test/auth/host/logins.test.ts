@@ -109,7 +109,8 @@ test.each([
   const before = await disk.read("a.json");
   for (const n of [1, 2])
     await logIn({ fileName: "a.json", storage: acmeFile({ email: "a@acme.test", org_id: "two" }, n) });
-  expect([await disk.list(), await disk.read("a.json")]).toEqual([["a.json", "a-2.json"], before]);
+  expect(await disk.list()).toEqual(["a.json", "a-2.json"]);
+  expect(await disk.read("a.json")).toEqual(before);
 });
 
 test("two accounts that log in at once under one name get two files, and one account that has changed keeps its own", async () => {
@@ -154,7 +155,8 @@ test.each(["write", "withLock", "read"])(
     const { host, broken, disk, logIn, token } = await withLogin({ files: { "old.json": acmeFile() } });
     broken.add(method);
     const [{ id, status }] = (await logIn({ fileName: "a.json", storage: acmeFile({}, 3) })).credentials;
-    expect([status, await token(id)]).toEqual(["unsaved", "at-3"]);
+    expect(status).toBe("unsaved");
+    expect(await token(id)).toBe("at-3");
     broken.clear();
     await host.refreshDue();
     expect(await disk.list()).toEqual(["old.json", id]);
@@ -188,7 +190,8 @@ test("overlapping polls make one call, and a login that is cancelled meanwhile i
   host.cancelLogin(state);
   held.open({ status: "success", auth: { storage: acmeFile() } });
   expect(await waiting).toEqual(Array(2).fill({ status: "error", message: "The login was cancelled" }));
-  expect([poll.mock.calls.length, await disk.list()]).toEqual([1, []]);
+  expect(poll.mock.calls).toHaveLength(1);
+  expect(await disk.list()).toEqual([]);
 });
 
 test("a poll that outlasts its caller is saved, and its outcome is given at the next", async () => {
@@ -216,7 +219,8 @@ test.each([
   await host.submitCallback(url);
   await expect(host.submitCallback(url)).rejects.toThrow(/already|no such login/);
   await waiting;
-  expect([poll.mock.lastCall[0].callback, accesses]).toEqual([{ code: "c+1" }, ["list"]]);
+  expect(poll.mock.lastCall[0].callback).toEqual({ code: "c+1" });
+  expect(accesses).toEqual(["list"]);
 });
 
 test("a wrong callback, a repeated state, an expiry and an abort each say so", async () => {

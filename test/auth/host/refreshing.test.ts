@@ -43,7 +43,8 @@ describe("races", () => {
     await host.refreshDue();
     await edit({ access_token: "theirs", expires: clock.now() + HOUR });
     expect((await host.refresh("a.json")).storage.access_token).toBe("theirs");
-    expect([await token(), host.nextRefreshAt()]).toEqual(["theirs", undefined]);
+    expect(await token()).toBe("theirs");
+    expect(host.nextRefreshAt()).toBeUndefined();
     for (const call of [
       host.update("a.json", { disabled: true }),
       host.remove("a.json"),
@@ -51,7 +52,8 @@ describe("races", () => {
     ]) {
       await expect(call).rejects.toThrow("borrowed");
     }
-    expect([upstream.calls, new Set(accesses)]).toEqual([[], new Set(["list", "read"])]);
+    expect(upstream.calls).toEqual([]);
+    expect(new Set(accesses)).toEqual(new Set(["list", "read"]));
   });
 
   test("records of one file share one refresh, and each keeps its own storage and attributes", async () => {
@@ -64,16 +66,9 @@ describe("races", () => {
       auth: { parse },
     });
     const both = await Promise.all(host.report.loaded.map((id) => host.refresh(id)));
-    expect(
-      both.map(({ id, storage, attributes }) => [
-        id,
-        storage.access_token,
-        storage.project,
-        attributes.project,
-      ]),
-    ).toEqual([
-      ["a.json#1", "at-1", "p", "p"],
-      ["a.json#2", "at-1", "q", "q"],
+    expect(both).toMatchObject([
+      { id: "a.json#1", storage: { access_token: "at-1", project: "p" }, attributes: { project: "p" } },
+      { id: "a.json#2", storage: { access_token: "at-1", project: "q" }, attributes: { project: "q" } },
     ]);
     expect(upstream.calls).toHaveLength(1);
     expect(await read()).toMatchObject({ refresh_token: "rt-1", projects: ["p", "q"] });
@@ -98,18 +93,17 @@ describe("no lost token", () => {
     const before = await disk.read("a.json");
     upstream.fault = fail(new Error("down"));
     clock.advance(HOUR - 1000);
-    expect([await token(), await token(), status(), upstream.calls.length]).toEqual([
-      "at-0",
-      "at-0",
-      "failing",
-      1,
-    ]);
+    expect(await token()).toBe("at-0");
+    expect(await token()).toBe("at-0");
+    expect(status()).toBe("failing");
+    expect(upstream.calls).toHaveLength(1);
     clock.advance(1000);
     await expect(host.get("a.json")).rejects.toMatchObject({ code: "transient", message: "down" });
     expect(await disk.read("a.json")).toBe(before);
     upstream.fault = undefined;
     clock.advance(5000);
-    expect([await token(), status()]).toEqual(["at-1", "active"]);
+    expect(await token()).toBe("at-1");
+    expect(status()).toBe("active");
   });
 
   test.each(["aborts", "times out"])(
@@ -128,7 +122,9 @@ describe("no lost token", () => {
       await new Promise(setImmediate);
       upstream.hold.open();
       await waiter;
-      expect([upstream.calls, (await read()).refresh_token, status()]).toEqual([["rt-0"], "rt-1", "active"]);
+      expect(upstream.calls).toEqual(["rt-0"]);
+      expect((await read()).refresh_token).toBe("rt-1");
+      expect(status()).toBe("active");
     },
   );
 
@@ -154,18 +150,17 @@ describe("no lost token", () => {
     await host.refresh("a.json");
     await edit({ note: "mine" });
     await host.load();
-    expect([await token(), status(), host.list()[0].error]).toEqual([
-      "at-1",
-      "unsaved",
-      expect.stringContaining("ENOSPC"),
-    ]);
+    expect(await token()).toBe("at-1");
+    expect(status()).toBe("unsaved");
+    expect(host.list()[0].error).toContain("ENOSPC");
     const waiter = second.refresh("a.json");
     broken.add("read");
     await host.refresh("a.json");
     broken.clear();
     await waiter;
     expect(await read()).toMatchObject({ refresh_token: "rt-2", note: "mine" });
-    expect([upstream.calls, status()]).toEqual([["rt-0", "rt-1"], "active"]);
+    expect(upstream.calls).toEqual(["rt-0", "rt-1"]);
+    expect(status()).toBe("active");
     expect(events.map(({ type }) => type)).toEqual(["unsaved", "refreshed", "refreshed", "saved"]);
   });
 
@@ -177,11 +172,9 @@ describe("no lost token", () => {
     const running = host.refresh("a.json");
     const closing = host.close();
     upstream.hold.open();
-    expect([await closing, (await read()).refresh_token, (await running).id]).toEqual([
-      { unsaved: [] },
-      "rt-1",
-      "a.json",
-    ]);
+    expect(await closing).toEqual({ unsaved: [] });
+    expect((await read()).refresh_token).toBe("rt-1");
+    expect((await running).id).toBe("a.json");
     await expect(host.get("a.json")).rejects.toMatchObject({ code: "closed" });
 
     const full = await setUp();
@@ -300,7 +293,7 @@ describe("no lost token", () => {
       ...acmeFile({ access_token: "b" }),
       provider_plugin_kit: expect.anything(),
     });
-    expect(logs[0][1]).toContain("storage.bad");
+    expect(logs[0].message).toContain("storage.bad");
   });
 });
 
@@ -427,7 +420,8 @@ describe("no lost edit", () => {
     await disk.remove("a.json");
     clock.advance(500);
     await expect(host.get("a.json")).rejects.toMatchObject({ code: "not-found" });
-    expect([host.list(), events]).toEqual([[], [{ type: "removed", id: "a.json", provider: "acme" }]]);
+    expect(host.list()).toEqual([]);
+    expect(events).toEqual([{ type: "removed", id: "a.json", provider: "acme" }]);
   });
 
   test("discovered models reach a manifest with no credential, and their update does not undo a refresh", async () => {
@@ -470,11 +464,14 @@ describe("statuses", () => {
     clock.advance(100 * HOUR);
     await host.refreshDue();
     await expect(host.get("a.json")).rejects.toMatchObject({ code: "revoked" });
-    expect([status(), upstream.calls.length, host.nextRefreshAt()]).toEqual(["revoked", 1, undefined]);
+    expect(status()).toBe("revoked");
+    expect(upstream.calls).toHaveLength(1);
+    expect(host.nextRefreshAt()).toBeUndefined();
     upstream.fault = undefined;
     await edit({ refresh_token: "rt-7" });
     clock.advance(1000);
-    expect([await token(), status()]).toEqual(["at-8", "active"]);
+    expect(await token()).toBe("at-8");
+    expect(status()).toBe("active");
   });
 
   test("a proxy is used, or else is an error, and plugins never see the host's password", async () => {
@@ -516,6 +513,7 @@ describe("statuses", () => {
     clock.advance(HOUR - 1000);
     await host.refreshDue();
     expect(host.list().map(({ status }) => status)).toEqual(["failing", "failing", "active"]);
-    expect([await token("a.json"), await token("c.json")]).toEqual(["at-0", "new"]);
+    expect(await token("a.json")).toBe("at-0");
+    expect(await token("c.json")).toBe("new");
   });
 });

@@ -69,10 +69,8 @@ test.each([
     const { host, another } = await setUp({ auth: { refresh: () => result } });
     await host.refresh("a.json");
     for (const from of [host, await another()]) {
-      expect([from.nextRefreshAt() - START, from.list()[0].expiresAt?.getTime()]).toEqual([
-        next,
-        expiry && START + expiry,
-      ]);
+      expect(from.nextRefreshAt() - START).toEqual(next);
+      expect(from.list()[0].expiresAt?.getTime()).toEqual(expiry && START + expiry);
     }
   },
 );
@@ -82,7 +80,8 @@ test("times that were set by a clock far ahead are not trusted once it is correc
   clock.advance(365 * DAY);
   await host.refreshDue();
   clock.advance(-365 * DAY);
-  expect([await token(), await token()]).toEqual(["at-2", "at-2"]);
+  expect(await token()).toBe("at-2");
+  expect(await token()).toBe("at-2");
 });
 
 test("an expiry that is edited by hand wins over the remembered one", async () => {
@@ -128,6 +127,8 @@ test("thousands that are due run `concurrency` at a time, a get goes first, and 
   await vi.waitUntil(() => order.length === 3);
   held.open();
   await Promise.all([all, wanted]);
-  expect([order.length, peak, order.indexOf("2999.json")]).toEqual([2000, 3, 3]);
+  expect(order).toHaveLength(2000);
+  expect(peak).toBe(3);
+  expect(order.indexOf("2999.json")).toBe(3);
   expect(new Set(host.list().map(({ nextRefreshAfter }) => +nextRefreshAfter)).size).toBeGreaterThan(500);
 });

@@ -401,7 +401,7 @@ describe("a refresh", () => {
       await host.refresh("a.json");
       expect((await read()).tokens.refresh_token).toBe("new");
       expect(JSON.stringify(await read())).not.toContain("REDACTED");
-      expect(logs[0][1]).toContain("storage.tokens.email");
+      expect(logs[0].message).toContain("storage.tokens.email");
     },
   );
 

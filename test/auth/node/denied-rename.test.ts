@@ -14,6 +14,9 @@ vi.mock("node:fs/promises", async (importOriginal) => {
   return { ...original, ...Object.fromEntries(mocked) };
 });
 
+// The pauses between tries take no time.
+vi.mock("node:timers/promises", () => ({ setTimeout: async () => {} }));
+
 const systemError = (code) => Object.assign(new Error(code), { code });
 
 beforeEach(() => void vi.spyOn(process, "platform", "get").mockReturnValue("win32"));

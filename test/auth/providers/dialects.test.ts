@@ -70,11 +70,9 @@ describe("refresh", () => {
     [new Response("access_token=b&expires_in=120"), 120_000, 60_000],
   ])("reply %# gives its lifetime, and no refresh token that it lacks", async (reply, expiry, next) => {
     const { storage, expiresAt, nextRefreshAfter } = await refreshed(reply);
-    expect([expiresAt - NOW, nextRefreshAfter - NOW, storage.expired]).toEqual([
-      expiry,
-      next,
-      expiresAt.toISOString(),
-    ]);
+    expect(expiresAt - NOW).toEqual(expiry);
+    expect(nextRefreshAfter - NOW).toEqual(next);
+    expect(storage.expired).toEqual(expiresAt.toISOString());
     expect(storage).not.toHaveProperty("refresh_token");
   });
 
@@ -100,10 +98,8 @@ describe("refresh", () => {
     for (const more of [{}, { bodyFormat: "json", clientAuth: "basic" }])
       await device({ ...options, ...more }).refresh(refreshRequest({ refresh_token: "r&1" }), host);
     const fields = { audience: "api", grant_type: "refresh_token", refresh_token: "r&1" };
-    expect([sent(host.requests[0]), JSON.parse(host.requests[1].body)]).toEqual([
-      { ...fields, client_id: "id", client_secret: "s:é" },
-      fields,
-    ]);
+    expect(sent(host.requests[0])).toEqual({ ...fields, client_id: "id", client_secret: "s:é" });
+    expect(JSON.parse(host.requests[1].body)).toEqual(fields);
     expect(host.requests[1].headers).toMatchObject({
       "user-agent": "gw",
       "content-type": "application/json",
@@ -192,7 +188,8 @@ describe("logins", () => {
     ]);
     const [{ code_verifier, ...rest }, ...others] = host.requests.map(sent);
     expect(createHash("sha256").update(code_verifier).digest("base64url")).toBe(query.code_challenge);
-    expect([rest, others]).toMatchObject([{ code: "c", redirect_uri: "http://localhost:1/cb" }, []]);
+    expect(rest).toMatchObject({ code: "c", redirect_uri: "http://localhost:1/cb" });
+    expect(others).toEqual([]);
   });
 
   test.each([{}, { redirectUrl: "https://gateway.test/callback" }])(

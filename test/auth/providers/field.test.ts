@@ -87,7 +87,7 @@ describe("a refresh", () => {
     );
     await host.refresh("a.json");
     expect((await read()).refresh_token).toBe("new");
-    expect(logs[0][1]).toContain("afterTokens");
+    expect(logs[0].message).toContain("afterTokens");
   });
 });
 

@@ -1,8 +1,7 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { createAuthHost } from "provider-plugin-kit/host";
 import { fileStore } from "provider-plugin-kit/node";
 import { authorizationCodeProvider, deviceCodeProvider } from "provider-plugin-kit/providers";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { temporaryFolder } from "../../support/folders.js";
 import { HOUR } from "../../support/hosts.js";
 import { authorizationServer, browse, REDIRECT } from "../../support/oidc.js";
@@ -13,12 +12,10 @@ describe.each([
   ["in process", (plugin) => plugin],
   ["behind the wire", behindWire],
 ])("against oidc-provider, %s", (_, mount) => {
-  async function gateway(ttl) {
-    const [origin, folder, clock] = [
-      await authorizationServer(ttl),
-      temporaryFolder(),
-      manualClock(Date.now()),
-    ];
+  async function gateway() {
+    const origin = await authorizationServer();
+    const folder = temporaryFolder();
+    const clock = manualClock(Date.now());
     const whoIs = async ({ access_token }, { fetch }) =>
       (await (await fetch(`${origin}/me`, { headers: { authorization: `Bearer ${access_token}` } })).json())
         .sub;
@@ -49,10 +46,8 @@ describe.each([
   test("device login, three rotations, a restart, revocation, and a second login", async () => {
     const { host, start, origin, clock, whoIs } = await gateway();
     const login = await host.startLogin("device");
-    expect([login.userCode, await host.pollLogin(login.state)]).toEqual([
-      expect.stringMatching(/^\w{4}-\w{4}$/),
-      { status: "pending" },
-    ]);
+    expect(login.userCode).toMatch(/^\w{4}-\w{4}$/);
+    expect(await host.pollLogin(login.state)).toEqual({ status: "pending" });
     await browse(login.url);
     clock.advance(6000);
     const [{ id, label }] = (await host.waitForLogin(login.state)).credentials;
@@ -88,11 +83,13 @@ describe.each([
   });
 
   test("device denial and expiry", async () => {
-    const { host } = await gateway({ DeviceCode: 2 });
+    const { host } = await gateway();
     const [denied, ignored] = [await host.startLogin("device"), await host.startLogin("device")];
     await browse(denied.url, { deny: true });
     expect((await host.waitForLogin(denied.state)).message).toContain("access_denied");
-    await sleep(2100);
+    // This moves the server's clock, and not the host's.
+    vi.setSystemTime(Date.now() + 601_000);
+    onTestFinished(() => vi.useRealTimers());
     expect((await host.waitForLogin(ignored.state)).message).toMatch(/expired/);
     expect(host.list()).toEqual([]);
   });
