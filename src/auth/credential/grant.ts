@@ -4,7 +4,7 @@ import type { AuthData } from "../plugin/auth-types.js";
 import type { Reserved } from "./document.js";
 import { isAccountKind, isTimeKind, kindOf } from "./keys.js";
 import { firstGeneration, inPlaceOf, type Lineage, nextGeneration } from "./lineage.js";
-import { digestOf, isPluginKey, refreshTokenOf, stringsIn } from "./tokens.js";
+import { digestOf, isLastingKey, isPluginKey, refreshTokenOf, stringsIn } from "./tokens.js";
 
 // A grant is what a login earns and a refresh may use up. This module says what a credential's grant is, and
 // where in its lineage a file stands.
@@ -42,7 +42,7 @@ function valuesIn(storage: JsonObject, isWanted: (key: string) => boolean): stri
 
 /** The digest of a whole storage, less its times. It is part of the file format. */
 function digestOfStorage(storage: JsonObject): string {
-  return digestOf(valuesIn(storage, (key) => isPluginKey(key) && !isTimeKind(kindOf(key))).join("\0"));
+  return digestOf(valuesIn(storage, isLastingKey).join("\0"));
 }
 
 /** The one value that a record's refresh may use up, if it is known. */

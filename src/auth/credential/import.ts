@@ -1,17 +1,16 @@
 import type { JsonObject } from "../../core/json.js";
 import { filterKeys, own, sameJson } from "../../core/json-values.js";
-import { isSecretName } from "../../core/redaction/secrets.js";
 import { type AccountMatch, identityOf, matchAccounts } from "./account.js";
 import { type Change, documentOf } from "./document.js";
 import { grantName, hasWholeHistory } from "./grant.js";
 import { isHostKey, withHostKeys } from "./host-keys.js";
-import { kindOf } from "./keys.js";
+import { isOwnSecretKey, kindOf } from "./keys.js";
 import { isEarlier, isSuperseded } from "./lineage.js";
 import { catchUp } from "./refreshed.js";
 import { replaceChange } from "./replace.js";
 import { NEVER } from "./schedule.js";
 import { isRenewed, type Snapshot } from "./snapshot.js";
-import { isTokenOrTime, stringsIn, textsIn, tokensIn } from "./tokens.js";
+import { isLastingKey, isPluginKey, isTokenOrTime, stringsIn, textsIn, tokensIn } from "./tokens.js";
 
 /** What an imported text is to the stored credential. An `older` or a `newer` one is a state of that very credential. */
 type Relation = AccountMatch | "older" | "newer";
@@ -21,12 +20,21 @@ const expiresSooner = (a: Snapshot, b: Snapshot) => (a.expiresAt ?? NEVER) < (b.
 /** Whether two credentials hold one grant. Beside different keys or secrets, one refresh token is only a placeholder. */
 function holdOneGrant(stored: Snapshot, incoming: Snapshot): boolean {
   if (!stored.grant || !stored.lineage || !incoming.grant || !incoming.lineage) return false;
+  const texts = textsIn(stored.grant.storage);
+  const isStored = (isWanted: (key: string) => boolean) =>
+    stringsIn(incoming.grant?.storage, isWanted).every((text) => texts.has(text));
+  // A seed with no named grant is all in the stored file, which has since earned a token or been edited.
+  if (incoming.grant.value === undefined && isStored(isLastingKey)) return true;
+
   if (grantName(stored.grant, stored.lineage) !== grantName(incoming.grant, incoming.lineage)) return false;
   const { renewed = [] } = stored.document.reserved;
-  const isKey = (key: string) =>
-    kindOf(key) === "apiKey" || (!kindOf(key) && isSecretName(key) && !renewed.includes(key));
-  const texts = textsIn(stored.grant.storage);
-  return stringsIn(incoming.grant.storage, isKey).every((key) => texts.has(key));
+  return isStored((key) => kindOf(key) === "apiKey" || (isOwnSecretKey(key) && !renewed.includes(key)));
+}
+
+/** Whether a credential holds more than a key or an access token, and so may be able to earn tokens. */
+function mayEarnTokens({ grant }: Snapshot): boolean {
+  const isUnnamed = (key: string) => isPluginKey(key) && (kindOf(key) ?? "token") === "token";
+  return grant !== undefined && (grant.value !== undefined || stringsIn(grant.storage, isUnnamed).length > 0);
 }
 
 function relationOf(stored: Snapshot, incoming: Snapshot, isRevoked: boolean): Relation {
@@ -54,7 +62,7 @@ function mayBeOlder(stored: Snapshot, incoming: Snapshot): boolean {
 /** Why an import would lose something, if it would. */
 function conflictOf(stored: Snapshot, incoming: Snapshot, relation: Relation, isRevoked: boolean) {
   if (relation === "different") return "holds another account";
-  if (relation === "newer" || !stored.grant || isRevoked) return undefined;
+  if (relation === "newer" || !mayEarnTokens(stored) || isRevoked) return undefined;
   if (relation === "unknown") return "holds a live grant, and nothing shows that it is for the same account";
   return mayBeOlder(stored, incoming) ? "may hold newer tokens than this text does" : undefined;
 }

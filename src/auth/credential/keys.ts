@@ -62,3 +62,7 @@ export const isTimeKind = (kind: KeyKind | undefined): boolean =>
 
 export const isAccountKind = (kind: KeyKind | undefined): boolean =>
   kind === "person" || kind === "workspace";
+
+/** Whether a key of the plugin's own ends as a secret's name does: `client_secret` does, and `max_tokens` does not. */
+export const isOwnSecretKey = (key: string): boolean =>
+  kindOf(key) === undefined && /(?:apikey|privatekey|secret|password|token)$/.test(keyName(key));

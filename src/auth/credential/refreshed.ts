@@ -2,12 +2,11 @@ import type { JsonObject } from "../../core/json.js";
 import { filterKeys, mapLeaves, nonEmpty, own, sameJson } from "../../core/json-values.js";
 import { type Change, type Document, type Reserved, savedLineage } from "./document.js";
 import { type Grant, grantOf, lineageAfter, mayHoldGrant, type ParsedAuth } from "./grant.js";
-import { isTimeKind, kindOf } from "./keys.js";
 import { firstGeneration, type Lineage } from "./lineage.js";
 import { mergeChange } from "./merge.js";
 import { afterRefresh, DEFAULT_LEAD_MS, givenTimes, remembered, type Times, timesIn } from "./schedule.js";
 import type { Claim, Snapshot } from "./snapshot.js";
-import { isPluginKey, isTokenOrTime } from "./tokens.js";
+import { isLastingKey, isPluginKey, isTokenOrTime } from "./tokens.js";
 import { changesAnything, readUpdate, type Update } from "./update.js";
 
 // What a refresh does to files: to its own, to the others that hold its grant, and to an old save that undoes it.
@@ -108,8 +107,7 @@ export function withUpdate(
 
 /** Whether the plugin reads the same from two files, their times and the operator's settings aside. */
 function areTrueCopies(a: Snapshot, b: Snapshot): boolean {
-  const essence = (json: JsonObject = {}) =>
-    filterKeys(json, (key) => isPluginKey(key) && !isTimeKind(kindOf(key)));
+  const essence = (json: JsonObject = {}) => filterKeys(json, isLastingKey);
   const read = ({ claim }: Snapshot) =>
     claim.parsed.map(({ storage, metadata, attributes }) => [
       essence(storage),

@@ -1,9 +1,8 @@
 import type { JsonObject } from "../../core/json.js";
 import { defined, dropLeaves, eachLeaf, filterKeys, own, someLeaf } from "../../core/json-values.js";
-import { isSecretName } from "../../core/redaction/secrets.js";
 import { type Change, type Document, documentOf, type Reserved, savedLineage } from "./document.js";
 import { isHostKey, withHostKeys } from "./host-keys.js";
-import { isAccountKind, isTimeKind, isTokenKind, keyName, kindOf } from "./keys.js";
+import { isAccountKind, isOwnSecretKey, isTimeKind, isTokenKind, keyName, kindOf } from "./keys.js";
 import { inPlaceOf, type Lineage } from "./lineage.js";
 import { issuedKeys } from "./refreshed.js";
 import type { Snapshot } from "./snapshot.js";
@@ -65,7 +64,7 @@ function withoutOldTokens(json: JsonObject, { snapshot, isSameAccount }: Replace
 }
 
 const isPersonalKey = (key: string) =>
-  isTokenKind(kindOf(key)) || isAccountKind(kindOf(key)) || isSecretName(key);
+  isTokenKind(kindOf(key)) || isAccountKind(kindOf(key)) || isOwnSecretKey(key);
 
 /** Whether a value is, or holds, a secret or the name of an account. */
 const isPersonal = (key: string, value: unknown): boolean =>

@@ -31,6 +31,9 @@ export const isTokenOrTime = (key: string, value: unknown): boolean =>
 export const isPluginKey = (key: string): boolean =>
   !isHostKey(key) && key !== "label" && kindOf(key) !== "setting";
 
+/** Whether a key is the plugin's, and holds no time. */
+export const isLastingKey = (key: string): boolean => isPluginKey(key) && !isTimeKind(kindOf(key));
+
 /** A short name for a long random text. It is part of the file format, and too short to give the text away. */
 export const digestOf = (text: string): string =>
   [text, `\0${text}`].map((seeded) => checksum(seeded).toString(16).padStart(8, "0")).join("");
@@ -68,7 +71,7 @@ export function hasNewTokens(last: unknown, next: unknown): boolean {
 /** The text of a storage that a request may carry as its token, or that may be its grant. */
 export function possibleTokensIn(storage: unknown): string[] {
   if (areTokensNamed(storage)) return tokensIn(storage);
-  return stringsIn(storage, (key) => isPluginKey(key) && !isTimeKind(kindOf(key)));
+  return stringsIn(storage, isLastingKey);
 }
 
 /** The claims of a token that is a JWT, or else none. No signature is checked. */

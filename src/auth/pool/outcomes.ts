@@ -18,6 +18,9 @@ export interface Refusal {
   readonly mayFaultRequest: boolean;
 }
 
+/** SDKs wait this long by themselves, and then send the request again. */
+const SHORT_REST_MS = 60_000;
+
 export function noteBrokenConnection(
   { host, history }: PoolParts,
   { model }: PoolRequest,
@@ -94,8 +97,10 @@ export function mostUsefulReply(
   const replies = refusals.filter(({ reply }) => reply).sort((a, b) => standing(b) - standing(a));
   const fault = replies.find(({ mayFaultRequest }) => mayFaultRequest);
   const resting = members.resting();
-  // An account that has never served cannot fault a request which one that has served might take after its rest.
-  const leastStanding = resting.some((account) => standing(account) > 0) ? 1 : 0;
+  // An account that has never served cannot fault a request which one that has served might take in a moment.
+  const leastStanding = resting.some((account) => account.ms <= SHORT_REST_MS && standing(account) > 0)
+    ? 1
+    : 0;
   if (fault && standing(fault) >= leastStanding) return fault.reply;
   return soonestLimit(parts, members, resting, replies) ?? (fault ?? replies[0])?.reply;
 }

@@ -514,6 +514,30 @@ describe("what is the operator's", () => {
     expect(await read(name)).toEqual({ type: "acme", disabled: false, region: "eu", refresh_token: "rt-50" });
   });
 
+  test("a new key keeps the settings that only sound secret", async () => {
+    const settings = { session_affinity: "on", cache_key: "team", models: [{ name: "m", max_tokens: "8k" }] };
+    const files = { "a.json": { type: "acme", api_key: "one", ...settings } };
+    const { importing, read } = await setUp({ files, plugins: [apiKeyProvider({ identifier: "acme" })] });
+    await importing("a.json", { type: "acme", api_key: "two" });
+    expect(await read()).toEqual({ type: "acme", api_key: "two", ...settings });
+  });
+
+  test("a seed of client credentials is known in a file that has since been edited", async () => {
+    const seed = { type: "acme", client_secret: "one" };
+    const { importing, token, edit, read } = await setUp({ files: { "a.json": seed }, ...trading() });
+    await token();
+    await edit({ base_url: "https://eu.acme.test" });
+    await importing("a.json", seed);
+    expect(await read()).toMatchObject({ access_token: "at-one", base_url: "https://eu.acme.test" });
+  });
+
+  test("a file with only an access token is replaced as an API key is", async () => {
+    const files = { "a.json": { type: "acme", access_token: "old", expired: "2020-01-01T00:00:00Z" } };
+    const { importing, token } = await setUp({ files, plugins: shipped() });
+    await importing("a.json", { type: "acme", access_token: "new" });
+    expect(await token()).toBe("new");
+  });
+
   test("a client secret can be changed, and changed back", async () => {
     const { importing, token } = await setUp({ files: {}, ...trading() });
     for (const client_secret of ["one", "typo", "one"]) {

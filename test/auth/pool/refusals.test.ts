@@ -372,12 +372,18 @@ describe("when nothing succeeds", () => {
     expect(pool.servedBy(answer)).toBe("a.json");
   });
 
-  test("a spare that has never served does not hide the short limit of one that has", async () => {
-    const { api, chat, served } = await withPool({ size: 2, ...FILL_FIRST });
-    await served(1);
-    api.refuse({ a: limit(1), b: () => errorReply(400, { message: "No credit" }) });
-    expect((await chat()).status).toBe(429);
-  });
+  test.each([
+    [1, 429],
+    [3000, 400],
+  ])(
+    "when the account that has served rests for %i s and a spare refuses, the caller gets %i",
+    async (seconds, status) => {
+      const { api, chat, served } = await withPool({ size: 2, ...FILL_FIRST });
+      await served(1);
+      api.refuse({ a: limit(seconds), b: () => reply(400) });
+      expect((await chat()).status).toBe(status);
+    },
+  );
 
   test("while every account rests, nothing is sent", async () => {
     const { api, pool, clock, chat } = await withPool();
