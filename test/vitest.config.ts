@@ -14,7 +14,7 @@ const ISOLATED = [
   "test/**/scheduling.test.ts",
 ];
 
-export default defineConfig({
+const project = (test) => ({
   root,
   resolve: {
     // Tests import the public entries by name. Child processes get the same entries from dist.
@@ -27,22 +27,28 @@ export default defineConfig({
     setupFiles: ["test/support/seed.ts"],
     testTimeout: 60_000,
     hookTimeout: 120_000,
+    // Node reads these certificates at every start, which can take longer than the start. No test needs them.
+    env: { NODE_EXTRA_CA_CERTS: "" },
+    ...test,
+  },
+});
+
+export default defineConfig({
+  root,
+  test: {
     onConsoleLog: (line) => !line.includes("oidc-provider"),
-    // Many tests wait for a child process or the disk, so one more worker keeps every core busy.
-    maxWorkers: availableParallelism() + 1,
+    // Many tests wait for a child process or the disk, so it takes more workers than cores to keep these busy.
+    maxWorkers: availableParallelism() + 2,
     projects: [
-      { extends: true, test: { name: "isolated", include: ISOLATED } },
-      {
-        extends: true,
-        test: {
-          name: "shared",
-          include: ["test/**/*.test.ts"],
-          exclude: ISOLATED,
-          // A worker loads the source once for all its files, so a test must undo what it changes.
-          isolate: false,
-          typecheck: { enabled: true, include: ["test/**/*.test-d.ts"] },
-        },
-      },
+      project({ name: "isolated", include: ISOLATED }),
+      project({
+        name: "shared",
+        include: ["test/**/*.test.ts"],
+        exclude: ISOLATED,
+        // A worker loads the source once for all its files, so a test must undo what it changes.
+        isolate: false,
+        typecheck: { enabled: true, include: ["test/**/*.test-d.ts"] },
+      }),
     ],
   },
 });
