@@ -235,6 +235,7 @@ test("no sequence of logins, refreshes, copies, old saves, imports, edits and re
         await checkFiles(world);
       }
     }),
+    { numRuns: Number(process.env.RUNS ?? 80) },
   );
   for (const [name, count] of Object.entries(counts))
     expect(count, `${name} was hardly tried`).toBeGreaterThan(20);
