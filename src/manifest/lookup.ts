@@ -8,20 +8,15 @@ import {
   providersOf,
 } from "./manifest.js";
 
-/** One provider's models by id and alias. A name that could mean two of them has no model. */
-interface Catalog {
-  readonly provider: ManifestProvider;
-  readonly models: ReadonlyMap<string, ManifestModel | undefined>;
-}
-
-/** Every name in a manifest, as `spell` writes it. */
+/** Every name in a manifest, as `spell` writes it. A name that could mean two things leads to `undefined`. */
 interface Names {
   readonly spell: (name: string) => string;
-  /** By provider id and alias. A name that could mean two providers has no catalog. */
-  readonly catalogs: ReadonlyMap<string, Catalog | undefined>;
-  readonly byProvider: ReadonlyMap<ManifestProvider, Catalog>;
-  /** The catalogs that list each model name. */
-  readonly owners: ReadonlyMap<string, readonly Catalog[]>;
+  /** By id and alias. */
+  readonly providers: ReadonlyMap<string, ManifestProvider | undefined>;
+  /** Each provider's models, by id and alias. */
+  readonly models: ReadonlyMap<ManifestProvider, ReadonlyMap<string, ManifestModel | undefined>>;
+  /** The providers that list each model name. */
+  readonly owners: ReadonlyMap<string, readonly ManifestProvider[]>;
 }
 
 /** The id that the upstream knows a model by. */
@@ -41,55 +36,49 @@ function modelsByName({ models }: ManifestProvider): Map<string, ManifestModel> 
   return byName;
 }
 
-/** Gives a name to a value, or to none once two different values have claimed it. */
-function claim<T>(names: Map<string, T | undefined>, name: string, value: T): void {
-  names.set(name, !names.has(name) || names.get(name) === value ? value : undefined);
-}
-
 function respell<T>(names: ReadonlyMap<string, T>, spell: Names["spell"]): Map<string, T | undefined> {
   const respelled = new Map<string, T | undefined>();
-  for (const [name, value] of names) claim(respelled, spell(name), value);
+  for (const [written, value] of names) {
+    const name = spell(written);
+    const isTaken = respelled.has(name) && respelled.get(name) !== value;
+    respelled.set(name, isTaken ? undefined : value);
+  }
   return respelled;
 }
 
-/** Indexes the providers' names as they are written, or as `spell` writes them. */
-function namesOf(providers: readonly ManifestProvider[], spell?: Names["spell"]): Names {
-  const catalogs = new Map<string, Catalog>();
-  const byProvider = new Map<ManifestProvider, Catalog>();
-  const owners = new Map<string, Catalog[]>();
+function namesOf(providers: readonly ManifestProvider[], spell: Names["spell"]): Names {
+  const byName = new Map<string, ManifestProvider>();
+  const models = new Map<ManifestProvider, Map<string, ManifestModel | undefined>>();
+  const owners = new Map<string, ManifestProvider[]>();
   for (const provider of providers) {
-    const models = modelsByName(provider);
-    const catalog = { provider, models: spell ? respell(models, spell) : models };
-    byProvider.set(provider, catalog);
-    catalogs.set(provider.id, catalog);
-    if (provider.alias !== undefined) catalogs.set(provider.alias, catalog);
-    for (const name of catalog.models.keys()) {
+    byName.set(provider.id, provider);
+    if (provider.alias !== undefined) byName.set(provider.alias, provider);
+    const listed = respell(modelsByName(provider), spell);
+    models.set(provider, listed);
+    for (const name of listed.keys()) {
       const others = owners.get(name);
-      if (others) others.push(catalog);
-      else owners.set(name, [catalog]);
+      if (others) others.push(provider);
+      else owners.set(name, [provider]);
     }
   }
-  if (!spell) return { spell: (name) => name, catalogs, byProvider, owners };
-  return { spell, catalogs: respell(catalogs, spell), byProvider, owners };
+  return { spell, providers: respell(byName, spell), models, owners };
 }
 
-/** The catalog of the provider that is named before the first slash. */
-function catalogNamedIn(name: string, { catalogs, spell }: Names): Catalog | undefined {
+/** The provider that is named before the first slash. */
+function providerNamedIn(name: string, { providers, spell }: Names): ManifestProvider | undefined {
   const slash = name.indexOf("/");
-  return slash > 0 ? catalogs.get(spell(name.slice(0, slash))) : undefined;
+  return slash > 0 ? providers.get(spell(name.slice(0, slash))) : undefined;
 }
 
 /** The model that `provider/model` means: by the rest, by the whole, or by the id that the upstream knows. */
-function modelNamedIn(
-  name: string,
-  { provider, models }: Catalog,
-  { spell }: Names,
-): ManifestModel | undefined {
+function modelNamedIn(name: string, provider: ManifestProvider, names: Names): ManifestModel | undefined {
+  const { spell } = names;
+  const models = names.models.get(provider);
   const rest = spell(name.slice(name.indexOf("/") + 1));
-  const model = models.get(rest) ?? models.get(spell(name));
+  const model = models?.get(rest) ?? models?.get(spell(name));
   if (model || !provider.modelIdPrefix) return model;
   const prefix = spell(provider.modelIdPrefix);
-  return rest.startsWith(prefix) ? models.get(rest.slice(prefix.length)) : undefined;
+  return rest.startsWith(prefix) ? models?.get(rest.slice(prefix.length)) : undefined;
 }
 
 /** Where a model name leads. */
@@ -124,8 +113,6 @@ type Via = "prefix" | "catalog" | "preference";
 
 const UNKNOWN: Resolution = /* @__PURE__ */ Object.freeze({ status: "unknown" });
 
-const lowerCase = (name: string) => name.toLowerCase();
-
 function found(
   provider: ManifestProvider,
   model: ManifestModel | undefined,
@@ -135,57 +122,21 @@ function found(
   return { status: "found", provider, model, upstreamModel: upstreamModelId(provider, model.id), via };
 }
 
-/** The position of each provider in `prefer`. */
-function ranksOf(options: IndexOptions | undefined, { catalogs }: Names): Map<ManifestProvider, number> {
-  const given = knownOptions(options, ["prefer"]);
-  const prefer = checked("invalid-argument", "options", (at) => optional(texts, given.prefer, at, "prefer"));
-  const ranks = new Map<ManifestProvider, number>();
-  for (const name of prefer ?? []) {
-    const provider = catalogs.get(name)?.provider;
-    if (provider && !ranks.has(provider)) ranks.set(provider, ranks.size);
-  }
-  return ranks;
+/** The model of the first provider in `prefer` that lists a name. */
+function findPreferred(name: string, names: Names, prefer: readonly ManifestProvider[]) {
+  const spelled = names.spell(name);
+  const provider = prefer.find((candidate) => names.models.get(candidate)?.has(spelled));
+  return provider && found(provider, names.models.get(provider)?.get(spelled), "preference");
 }
 
-/** Who serves a model name that one or more providers list. */
-interface Ownership {
-  readonly resolution: Resolution | undefined;
-  /** The same, but only where one of the owners is in `prefer`. */
-  readonly preferred: Resolution | undefined;
-}
-
-function ownership(
-  name: string,
-  owners: readonly Catalog[],
-  ranks: Map<ManifestProvider, number>,
-): Ownership {
-  const rank = ({ provider }: Catalog) => ranks.get(provider) ?? Number.POSITIVE_INFINITY;
-  const { provider, models } = owners.reduce((best, owner) => (rank(owner) < rank(best) ? owner : best));
-  const model = models.get(name);
-  const preferred = ranks.has(provider) ? Object.freeze(found(provider, model, "preference")) : undefined;
-  if (owners.length === 1) return { resolution: Object.freeze(found(provider, model, "catalog")), preferred };
-  const candidates = Object.freeze(owners.map((owner) => owner.provider));
-  return { resolution: preferred ?? Object.freeze({ status: "ambiguous", candidates }), preferred };
-}
-
-/**
- * Makes a function that finds the listed model which a name means, in one spelling of the names. It is
- * also given the provider that the name starts with exactly, if there is one.
- */
-function finderOf(names: Names, ranks: Map<ManifestProvider, number>) {
-  const owned = new Map<string, Ownership>();
-  for (const [name, owners] of names.owners) owned.set(name, ownership(name, owners, ranks));
-
-  return (name: string, named: ManifestProvider | undefined): Resolution | undefined => {
-    const bare = named ? undefined : owned.get(names.spell(name))?.resolution;
-    if (bare) return bare;
-    const catalog = named ? names.byProvider.get(named) : catalogNamedIn(name, names);
-    if (!catalog) return undefined;
-    const listed = found(catalog.provider, modelNamedIn(name, catalog, names), "prefix");
-    if (listed || catalog.provider.passthroughModels) return listed;
-    // The named provider cannot serve it, so the text before the slash may be part of the model's id.
-    return owned.get(names.spell(name))?.preferred;
-  };
+/** What a name means as a model's id or alias, with no part of it taken for a provider's name. */
+function findBare(name: string, names: Names, prefer: readonly ManifestProvider[]): Resolution | undefined {
+  const spelled = names.spell(name);
+  const owners = names.owners.get(spelled) ?? [];
+  const [first] = owners;
+  if (!first) return undefined;
+  if (owners.length === 1) return found(first, names.models.get(first)?.get(spelled), "catalog");
+  return findPreferred(name, names, prefer) ?? { status: "ambiguous", candidates: Object.freeze(owners) };
 }
 
 /**
@@ -208,22 +159,35 @@ export function indexManifest<Extra = AnyExtra, ModelExtra = AnyExtra>(
 ): ManifestIndex<Extra, ModelExtra>;
 export function indexManifest(manifest: Manifest, options?: IndexOptions): ManifestIndex {
   const providers = providersOf(manifest);
-  const exact = namesOf(providers);
-  const ranks = ranksOf(options, exact);
-  const findExact = finderOf(exact, ranks);
+  const given = knownOptions(options, ["prefer"]).prefer;
+  const preferred = checked("invalid-argument", "options", (at) => optional(texts, given, at, "prefer"));
+  const exact = namesOf(providers, (name) => name);
+  const prefer = (preferred ?? []).flatMap((name) => exact.providers.get(name) ?? []);
   // The second index is built when a name first needs it, because many hosts never do.
-  let inAnyCase: typeof findExact | undefined;
+  let inAnyCase: Names | undefined;
+
+  /** Finds a listed model in one spelling of the names. `named` is the provider that `name` starts with exactly. */
+  function findListed(name: string, named: ManifestProvider | undefined, names: Names) {
+    const bare = named ? undefined : findBare(name, names, prefer);
+    if (bare) return bare;
+    const provider = named ?? providerNamedIn(name, names);
+    if (!provider) return undefined;
+    const listed = found(provider, modelNamedIn(name, provider, names), "prefix");
+    if (listed || provider.passthroughModels) return listed;
+    // The named provider cannot serve it, so the text before the slash may be part of the model's id.
+    return findPreferred(name, names, prefer);
+  }
 
   return {
-    provider: (idOrAlias) => exact.catalogs.get(idOrAlias)?.provider,
+    provider: (idOrAlias) => exact.providers.get(idOrAlias),
     resolve(name) {
       // The name usually comes from a request body, where it can be anything.
       if (typeof name !== "string") return UNKNOWN;
-      const provider = catalogNamedIn(name, exact)?.provider;
-      const exactly = findExact(name, provider);
+      const provider = providerNamedIn(name, exact);
+      const exactly = findListed(name, provider, exact);
       if (exactly) return exactly;
-      inAnyCase ??= finderOf(namesOf(providers, lowerCase), ranks);
-      const loosely = inAnyCase(name, provider);
+      inAnyCase ??= namesOf(providers, (written) => written.toLowerCase());
+      const loosely = findListed(name, provider, inAnyCase);
       if (loosely) return loosely;
       const rest = name.slice(name.indexOf("/") + 1);
       if (!provider || rest === "") return UNKNOWN;
