@@ -127,27 +127,6 @@ function keyOf(provider: ManifestProvider, apiKey: (provider: ManifestProvider) 
   throw new PluginKitError("invalid-argument", "apiKey must return a string, not a promise");
 }
 
-type KeyedEntry = { entry: CliProxyEntry; keys: CliProxyKeys };
-type Routes = SidecarExport["routes"];
-
-function forEarlierVersions(keyed: KeyedEntry[], routes: Routes): { config: CliProxyConfig; routes: Routes } {
-  const entries = keyed.map(({ entry, keys }) => ({ ...entry, "api-key-entries": keys }));
-  return { config: { "openai-compatibility": entries, "claude-api-key": [], "codex-api-key": [] }, routes };
-}
-
-function forVersion8(keyed: KeyedEntry[], routes: Routes): { config: CliProxyConfig<8>; routes: Routes } {
-  const entries = keyed.map(({ entry, keys }) => ({ ...entry, keys }));
-  // It renames this field to max_tokens, which OpenAI's reasoning models refuse.
-  const altering = Object.entries(routes).map(([id, route]) => [
-    id,
-    { ...route, alters: ["max_completion_tokens"] },
-  ]);
-  return {
-    config: { "api-keys": { "openai-compatibility": entries } },
-    routes: Object.fromEntries(altering),
-  };
-}
-
 /**
  * Exports the providers that CLIProxyAPI would call exactly as the gateway does. CLIProxyAPI has no
  * syntax for environment variables, so `config` holds what `apiKey` returns: treat it as a secret.
@@ -182,15 +161,23 @@ export function toCliProxyConfig<Version extends 8 | undefined = undefined>(
       "configVersion must be 8, or left out for an earlier version",
     );
   }
-  const keyed: KeyedEntry[] = [];
+  const entries: object[] = [];
   const { routes, skipped } = exportProviders(manifest, CLI_PROXY, (entry, provider) => {
     const key = keyOf(provider, apiKey);
     if (/\p{Cc}/u.test(key))
       return "its key holds a line break or another control character; correct the key";
     if (!key && provider.auth.type === "apikey") return "it needs a key; return one from apiKey";
-    keyed.push({ entry, keys: key ? [{ "api-key": key }] : [] });
+    const keys: CliProxyKeys = key ? [{ "api-key": key }] : [];
+    entries.push(configVersion === 8 ? { ...entry, keys } : { ...entry, "api-key-entries": keys });
     return undefined;
   });
-  const layOut = configVersion === 8 ? forVersion8 : forEarlierVersions;
-  return { ...layOut(keyed, routes), skipped } as SidecarExport<CliProxyConfig<Version>>;
+  const config =
+    configVersion === 8
+      ? { "api-keys": { "openai-compatibility": entries } }
+      : { "openai-compatibility": entries, "claude-api-key": [], "codex-api-key": [] };
+  if (configVersion === 8) {
+    // It renames this field to max_tokens, which OpenAI's reasoning models refuse.
+    for (const route of Object.values(routes)) Object.assign(route, { alters: ["max_completion_tokens"] });
+  }
+  return { config: config as CliProxyConfig<Version>, routes, skipped };
 }

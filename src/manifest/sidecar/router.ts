@@ -11,11 +11,11 @@ import {
 import { timeLeft } from "../../core/deadline.js";
 import { PluginKitError } from "../../core/error.js";
 import { type Env, knownOptions, numberOption } from "../../core/options.js";
-import type { Operation } from "../chat-url.js";
+import { type Operation, operationOf } from "../chat-url.js";
 import { indexManifest } from "../lookup.js";
 import { isOmniRoutesOwn, type Manifest, type ManifestProvider } from "../manifest.js";
 import type { SidecarRoute } from "./export.js";
-import { currentRoute, difference, type Route, readRoute, type Target, targetOf } from "./routes.js";
+import { currentRoute, difference, hasCaveat, readRoute, type Target } from "./routes.js";
 
 /** `ts` keeps everything on the gateway. `bifrost` is `auto` with no cooldown and no fallback. */
 export type RelayMode = "ts" | "auto" | "bifrost";
@@ -92,15 +92,8 @@ function byProvider<T>(read: Reader<T>, input: unknown, at: Cursor, key: string)
   return new Map(entries.map(([id, value]) => [id, read(value, { path: [key, id], issues: at.issues })]));
 }
 
-/** The options that need more than a default. */
-interface RouterSettings {
-  readonly routes: ReadonlyMap<string, Route | undefined>;
-  readonly clearedParams: ReadonlyMap<string, readonly string[] | undefined>;
-  readonly mode: RelayMode;
-  readonly cooldownMs: number;
-}
-
-function readRouterOptions(options: RouterOptions): RouterSettings {
+/** Checks the options, and reads those that need more than a default. */
+function readRouterOptions(options: RouterOptions) {
   const given = knownOptions(options, OPTIONS);
   const tables = checked("invalid-argument", "router options", (at) => {
     for (const name of ["share", "now", "random"] as const) optional(callable, given[name], at, name);
@@ -161,19 +154,6 @@ export interface Router {
   reportSuccess(providerId?: string): void;
 }
 
-function targetsOf(manifest: Manifest, settings: RouterSettings): Map<ManifestProvider, Target> {
-  const targets = new Map<ManifestProvider, Target>();
-  const isIncomplete = isOmniRoutesOwn(manifest);
-  for (const provider of manifest.providers) {
-    const saved = settings.routes.get(provider.id);
-    const route = saved && currentRoute(saved, provider);
-    if (!route || (route.sidecar && isIncomplete)) continue;
-    const cleared = ["*", provider.id].flatMap((id) => settings.clearedParams.get(id) ?? []);
-    targets.set(provider, targetOf(route, provider, cleared));
-  }
-  return targets;
-}
-
 /**
  * Creates the gate between the gateway's own route and a sidecar. A function is called on each
  * request, and its manifest is indexed again only when it returns another object.
@@ -191,8 +171,7 @@ function targetsOf(manifest: Manifest, settings: RouterSettings): Map<ManifestPr
  * ```
  */
 export function createRouter(source: Manifest | (() => Manifest), options: RouterOptions): Router {
-  const settings = readRouterOptions(options);
-  const { mode, cooldownMs } = settings;
+  const { routes, clearedParams, mode, cooldownMs } = readRouterOptions(options);
   const { env, prefer, share } = options;
   const now = options.now ?? Date.now;
   const random = options.random ?? Math.random;
@@ -201,7 +180,16 @@ export function createRouter(source: Manifest | (() => Manifest), options: Route
 
   function prepare(manifest: Manifest) {
     const index = indexManifest(manifest, { prefer });
-    return { manifest, index, targets: targetsOf(manifest, settings) };
+    const isIncomplete = isOmniRoutesOwn(manifest);
+    const targets = new Map<ManifestProvider, Target>();
+    for (const provider of manifest.providers) {
+      const saved = routes.get(provider.id);
+      const current = saved && currentRoute(saved, provider);
+      if (!current || (current.sidecar && isIncomplete)) continue;
+      const cleared = ["*", provider.id].flatMap((id) => clearedParams.get(id) ?? []);
+      targets.set(provider, { ...current, cleared });
+    }
+    return { manifest, index, targets };
   }
   // Starting with an empty manifest checks `prefer` now, and not on the first request.
   let prepared = prepare(
@@ -215,11 +203,7 @@ export function createRouter(source: Manifest | (() => Manifest), options: Route
     return left;
   }
 
-  function isInShare(provider: string, isCaveated: boolean): boolean {
-    if (!share) return !isCaveated;
-    const part = share(provider);
-    return part >= 1 || random() < part;
-  }
+  const isDrawn = (part: number) => part >= 1 || random() < part;
 
   function route(request: unknown): RouteDecision {
     if (mode === "ts" || isSwitchedOff(env)) return { backend: "ts", reason: "disabled" };
@@ -231,25 +215,25 @@ export function createRouter(source: Manifest | (() => Manifest), options: Route
       return { backend: "ts", reason: found.status === "unknown" ? "provider-unknown" : "ambiguous" };
     }
 
-    const { id: provider, sidecar } = found.provider;
+    const { id: provider, sidecar, format } = found.provider;
     if (!sidecar.eligible) return { backend: "ts", reason: "ineligible", provider };
     const target = prepared.targets.get(found.provider);
     if (!target) return { backend: "ts", reason: "not-exported", provider };
     const refusal = difference(found, target, body);
     if (refusal) return { backend: "ts", provider, ...refusal };
 
-    const isCaveated = target.hasCaveats || Boolean(found.model?.caveats?.length);
-    if (!isInShare(provider, isCaveated)) return { backend: "ts", reason: "not-promoted", provider };
+    const isPromoted = share ? isDrawn(share(provider)) : !hasCaveat(found);
+    if (!isPromoted) return { backend: "ts", reason: "not-promoted", provider };
     const retryAfterMs = Math.max(cooldownLeft(undefined), cooldownLeft(provider));
     if (retryAfterMs > 0) return { backend: "ts", reason: "cooldown", provider, retryAfterMs };
     const model = `${target.name}/${found.upstreamModel}`;
-    return { backend: "sidecar", provider, model, operation: target.operation, fallback: mode === "auto" };
+    return { backend: "sidecar", provider, model, operation: operationOf(format), fallback: mode === "auto" };
   }
 
   return {
     route,
     reportFailure(id) {
-      if (id === undefined || settings.routes.has(id)) failedAt.set(id, now());
+      if (id === undefined || routes.has(id)) failedAt.set(id, now());
     },
     reportSuccess(id) {
       failedAt.delete(id);
