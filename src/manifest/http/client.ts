@@ -1,5 +1,5 @@
 import { callable, checked, optional } from "../../core/checks.js";
-import { backoff, withDeadline } from "../../core/deadline.js";
+import { backoff, waitAtMost, withDeadline } from "../../core/deadline.js";
 import { isPluginKitError, PluginKitError } from "../../core/error.js";
 import { failureCode, httpUrl, readBody, retryAfterMs } from "../../core/network.js";
 import { knownOptions, notify, numberOption } from "../../core/options.js";
@@ -22,34 +22,6 @@ function toSnapshot(manifest: unknown, etag: unknown): ManifestSnapshot {
 const MAX_RETRY_AFTER_MS = 3_600_000;
 
 const opaque = (etag: string) => etag.replace(/^W\//, "");
-
-/** Asks for the manifest, conditionally when `held` has an ETag. */
-async function download(
-  send: (headers: Record<string, string>) => Promise<Response>,
-  held: ManifestSnapshot | undefined,
-  maxBytes: number,
-  signal: AbortSignal,
-  now: () => number,
-): Promise<{ snapshot: ManifestSnapshot; headers: Headers }> {
-  let response = await send(held?.etag ? { "if-none-match": held.etag } : {});
-  if (response.status === 304) {
-    const { headers } = response;
-    if (held?.etag && opaque(headers.get("etag") ?? held.etag) === opaque(held.etag)) {
-      return { snapshot: held, headers };
-    }
-    // The 304 is about a body that we do not hold, so ask again, past any cache on the way.
-    response = await send({ "cache-control": "no-cache" });
-  }
-  if (response.status !== 200) {
-    response.body?.cancel().catch(() => {});
-    const asked = retryAfterMs(response.headers, now());
-    throw new PluginKitError("fetch-failed", `the reply was HTTP ${response.status}`, {
-      retryAfterMs: asked && Math.min(asked, MAX_RETRY_AFTER_MS),
-    });
-  }
-  const text = new TextDecoder().decode(await readBody(response, maxBytes, signal));
-  return { snapshot: toSnapshot(text, response.headers.get("etag")), headers: response.headers };
-}
 
 /** The lifetime that a reply gives itself (RFC 9111, section 4.2.1), if it gives one. */
 function maxAgeMs(headers: Headers): number | undefined {
@@ -100,7 +72,11 @@ const DEFAULT_MAX_AGE_MS = 60_000;
 const PATIENCE_MS = 1000;
 
 /** Throws unless `next` may replace `current`. */
-async function vet(next: Manifest, current: Manifest | undefined, accept: ManifestClientOptions["accept"]) {
+async function checkAccepted(
+  next: Manifest,
+  current: Manifest | undefined,
+  accept: ManifestClientOptions["accept"],
+) {
   const refuse = (cause: string) =>
     new PluginKitError("invalid-manifest", `The new manifest was kept out: ${cause}`);
   if (!accept) {
@@ -154,7 +130,7 @@ export function createManifestClient(options: ManifestClientOptions): ManifestCl
   let running: Promise<Manifest> | undefined;
   let isSlow = false;
 
-  function tell(cause: unknown): PluginKitError {
+  function reportFailure(cause: unknown): PluginKitError {
     const known = isPluginKitError(cause) ? cause : undefined;
     const message = `Could not fetch the manifest from ${url.origin}: ${failureCode(cause)}`;
     const error =
@@ -165,13 +141,30 @@ export function createManifestClient(options: ManifestClientOptions): ManifestCl
     return error;
   }
 
-  async function ask(limit: () => AbortSignal): ReturnType<typeof download> {
-    const signal = limit();
+  /** Asks for the manifest, conditionally when one is held with its ETag. */
+  async function download(signal: AbortSignal): Promise<{ snapshot: ManifestSnapshot; headers: Headers }> {
     const send = (extra: object) =>
       fetch(url.href, { headers: { accept: "application/json", ...extra }, signal });
-    const reply = await download(send, held, maxBytes, signal, now);
-    if (reply.snapshot !== held) await vet(reply.snapshot.manifest, held?.manifest, accept);
-    return reply;
+    let response = await send(held?.etag ? { "if-none-match": held.etag } : {});
+    if (response.status === 304) {
+      const { headers } = response;
+      if (held?.etag && opaque(headers.get("etag") ?? held.etag) === opaque(held.etag)) {
+        return { snapshot: held, headers };
+      }
+      // The 304 is about a body that we do not hold, so ask again, past any cache on the way.
+      response = await send({ "cache-control": "no-cache" });
+    }
+    if (response.status !== 200) {
+      response.body?.cancel().catch(() => {});
+      const asked = retryAfterMs(response.headers, now());
+      throw new PluginKitError("fetch-failed", `the reply was HTTP ${response.status}`, {
+        retryAfterMs: asked && Math.min(asked, MAX_RETRY_AFTER_MS),
+      });
+    }
+    const text = new TextDecoder().decode(await readBody(response, maxBytes, signal));
+    const snapshot = toSnapshot(text, response.headers.get("etag"));
+    await checkAccepted(snapshot.manifest, held?.manifest, accept);
+    return { snapshot, headers: response.headers };
   }
 
   function noteSuccess(snapshot: ManifestSnapshot, headers: Headers): void {
@@ -195,11 +188,13 @@ export function createManifestClient(options: ManifestClientOptions): ManifestCl
 
   async function attempt(): Promise<Manifest> {
     try {
-      const { snapshot, headers } = await withDeadline("the request", timeoutMs, ask);
+      const { snapshot, headers } = await withDeadline("the request", timeoutMs, (limit) =>
+        download(limit()),
+      );
       noteSuccess(snapshot, headers);
       return snapshot.manifest;
     } catch (cause) {
-      const error = tell(cause);
+      const error = reportFailure(cause);
       noteFailure(error);
       throw error;
     }
@@ -221,7 +216,7 @@ export function createManifestClient(options: ManifestClientOptions): ManifestCl
   try {
     if (cached) held = toSnapshot(cached.manifest, cached.etag);
   } catch (cause) {
-    tell(cause);
+    reportFailure(cause);
   }
 
   return {
@@ -232,9 +227,8 @@ export function createManifestClient(options: ManifestClientOptions): ManifestCl
       if (held && (isQuiet() || isAnotherCallerWaiting)) return held.manifest;
       if (outage && !running && isQuiet()) throw outage.error;
       if (!held) return refresh();
-      await withDeadline("get", PATIENCE_MS, refresh).catch(() => {
-        isSlow = running !== undefined;
-      });
+      const hasEnded = await waitAtMost(PATIENCE_MS, refresh());
+      if (!hasEnded) isSlow = true;
       return held.manifest;
     },
   };

@@ -43,7 +43,7 @@ const jsonOf = (manifest: Manifest): string =>
 
 async function represent(json: string) {
   const body = toBytes(json);
-  return { body, length: String(body.length), etag: `"${toBase64Url(await sha256(body))}"` };
+  return { body, etag: `"${toBase64Url(await sha256(body))}"` };
 }
 
 function ifNoneMatch(headers: ManifestRequest["headers"]): string {
@@ -102,7 +102,7 @@ export function manifestEndpoint(source: ManifestSource, options?: unknown): Man
       return { status: method === "OPTIONS" ? 204 : 405, headers: { allow: ALLOW } };
     }
     const manifest = typeof source === "function" ? await source() : source;
-    const { body, length, etag } = await representationOf(manifest);
+    const { body, etag } = await representationOf(manifest);
 
     if (matches(ifNoneMatch(request.headers), etag)) {
       return { status: 304, headers: { etag, "cache-control": CACHE_CONTROL } };
@@ -111,7 +111,7 @@ export function manifestEndpoint(source: ManifestSource, options?: unknown): Man
       etag,
       "cache-control": CACHE_CONTROL,
       "content-type": "application/json",
-      "content-length": length,
+      "content-length": String(body.length),
     };
     return method === "GET" ? { status: 200, headers, body } : { status: 200, headers };
   }
