@@ -1,4 +1,4 @@
-import { array, type Cursor, checked, type Key, mismatch, quote, report } from "../core/checks.js";
+import { array, type Cursor, checked, inside, type Key, mismatch, quote, report } from "../core/checks.js";
 import {
   type CapabilityTag,
   checkNames,
@@ -52,8 +52,7 @@ export function readRegistry(
   for (const key of registryKeys(registry, at) ?? []) {
     const firstIssue = at.issues.length;
     try {
-      const inEntry = { path: [...at.path, key], issues: at.issues };
-      const provider = read((registry as Record<Key, unknown>)[key], inEntry, settings);
+      const provider = read((registry as Record<Key, unknown>)[key], inside(at, key), settings);
       if (!provider) continue;
       if (typeof key === "number" && provider.id) nameProvider(provider.id, at, firstIssue);
       providers.push(provider);

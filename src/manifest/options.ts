@@ -60,10 +60,9 @@ interface Group {
   readonly at: Cursor;
 }
 
-function groupIn(parent: Group, key: string): Group {
-  const at = inside(parent.at, key);
-  return { values: optional(object, parent.values[key], at) ?? {}, at };
-}
+const groupOf = (value: unknown, at: Cursor): Group => ({ values: optional(object, value, at) ?? {}, at });
+
+const groupIn = ({ values, at }: Group, key: string): Group => groupOf(values[key], inside(at, key));
 
 function setIn({ values, at }: Group, key: string, builtIn: string[] = []): Set<string> {
   return new Set(builtIn.concat(optional(texts, values[key], at, key) ?? []));
@@ -81,7 +80,7 @@ function ownFieldsIn(group: Group, key: string, { byName }: Table): string[] {
 
 /** Reads the options that are known, and reports the faults in their values. */
 export function readOptions(input: unknown, { issues }: Cursor): Settings {
-  const options = groupIn({ values: { options: input }, at: { path: [], issues } }, "options");
+  const options = groupOf(input, { path: ["options"], issues });
   const usage = groupIn(options, "usage");
   const sidecar = groupIn(options, "sidecar");
   const publicFields = groupIn(options, "publicFields");

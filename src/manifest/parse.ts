@@ -3,6 +3,7 @@ import {
   type Cursor,
   checked,
   flag,
+  inside,
   isObject,
   list,
   mismatch,
@@ -25,12 +26,11 @@ type Checks = Record<string, Pick<Field, "read" | "required">>;
 function objectOf(checks: Checks): Reader<unknown> {
   const readers = new Map(Object.entries(checks).map(([name, { read }]) => [name, read]));
   const required = Object.keys(checks).filter((name) => checks[name]?.required);
-  return (value, at, key) => {
-    if (!isObject(value)) return mismatch(value, at, key, "an object");
-    if (key !== undefined) at.path.push(key);
+  return (value, parent, key) => {
+    if (!isObject(value)) return mismatch(value, parent, key, "an object");
+    const at = inside(parent, key);
     for (const name in value) readers.get(name)?.(value[name], at, name);
     for (const name of required) if (value[name] === undefined) readers.get(name)?.(undefined, at, name);
-    if (key !== undefined) at.path.pop();
     return value;
   };
 }
@@ -93,12 +93,8 @@ function toText(input: unknown, at: Cursor): string | undefined {
     }
     return JSON.stringify(input) ?? "";
   } catch {
-    return report(
-      at,
-      undefined,
-      "invalid-json",
-      "cannot be written as JSON: it is circular, too deep or holds a bigint",
-    );
+    const message = "cannot be written as JSON: it is circular, too deep or holds a bigint";
+    return report(at, undefined, "invalid-json", message);
   }
 }
 
@@ -121,12 +117,8 @@ export function parseManifest(input: unknown): Manifest {
     const value = json === undefined ? undefined : parseJson(json, MAX_MANIFEST_LENGTH, at);
     if (value === undefined) return undefined;
     if (isObject(value) && value.schemaVersion !== 1) {
-      return report(
-        at,
-        "schemaVersion",
-        "unsupported-version",
-        "must be 1, the only version that this release reads",
-      );
+      const message = "must be 1, the only version that this release reads";
+      return report(at, "schemaVersion", "unsupported-version", message);
     }
     const manifest = readShape(value, at);
     if (!manifest || at.issues.length > 0) return undefined;

@@ -113,6 +113,7 @@ function readModels(
     const model = readModel(items[index], at, extraOf);
     const id = model?.id;
     if (!id) continue;
+    // The set has one id for each model so far, so it grows unless this one is repeated.
     const isRepeated = ids.add(id).size === models.length;
     if (isRepeated) {
       report(at, undefined, "duplicate-model", `repeats ${quote(id)}, and is dropped`, "warning");

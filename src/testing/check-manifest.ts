@@ -89,26 +89,20 @@ function isLeak(text: string, secrets: RegistrySecrets, { path }: Cursor): boole
 
 /** Reports each value that JSON would change, and each secret. */
 function walk(value: unknown, secrets: RegistrySecrets, at: Cursor): void {
+  if (at.path.length > MAX_DEPTH) return;
   if (typeof value === "string") {
     if (isLeak(value, secrets, at)) report(at, undefined, "leak", LEAK);
   } else if (Array.isArray(value)) {
-    for (let index = 0; index < value.length; index++) walkInto(index, value[index], secrets, at);
+    for (const [index, item] of value.entries()) walk(item, secrets, inside(at, index));
   } else if (isJsonObject(value)) {
     for (const key in value) {
       // A key that is itself a secret must not become part of a path.
       if (secrets.holdsKey(key)) report(at, undefined, "leak", LEAK);
-      else walkInto(key, value[key], secrets, at);
+      else walk(value[key], secrets, inside(at, key));
     }
   } else if (value !== null && typeof value !== "boolean" && !Number.isFinite(value)) {
     report(at, undefined, "not-json", "does not survive a JSON round trip");
   }
-}
-
-function walkInto(key: Key, value: unknown, secrets: RegistrySecrets, at: Cursor): void {
-  if (at.path.length > MAX_DEPTH) return;
-  at.path.push(key);
-  walk(value, secrets, at);
-  at.path.pop();
 }
 
 const isAscending = (texts: readonly string[]) =>

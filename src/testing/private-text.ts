@@ -58,8 +58,8 @@ export class RegistrySecrets {
     const entries = Object.values(registry ?? {}).filter(isObject);
     const keys = entries.flatMap((entry) => {
       const models = Array.isArray(entry.models) ? entry.models.filter(isObject) : [];
-      const inModels = models.flatMap((model) => this.#sort(model, MODEL, modelFields));
-      const found = this.#sort(entry, ENTRY, providerFields).concat(inModels);
+      const inModels = models.flatMap((model) => this.#classify(model, MODEL, modelFields));
+      const found = this.#classify(entry, ENTRY, providerFields).concat(inModels);
       return found.filter((key) => !isPartOfName(key, entry) && !BUILT_IN_NAMES.includes(key));
     });
     this.#findKeys = finder(withEncodedForms(keys));
@@ -99,7 +99,7 @@ export class RegistrySecrets {
   }
 
   /** Sorts the text of an entry or a model into public and private, and returns its keys. */
-  #sort(source: Values, table: Table, publicFields: readonly string[]): string[] {
+  #classify(source: Values, table: Table, publicFields: readonly string[]): string[] {
     const keys: string[] = [];
     for (const name of namesIn(source, table)) {
       const field = table.byName[name];
@@ -119,8 +119,7 @@ export class RegistrySecrets {
     if (field?.url) {
       keys.push(...keysInUrls(value, this.#keep));
       eachString(value, (url) => this.#public.add(publicPartOf(url, this.#keep, this.#private)));
-    } else if (typeof value === "string") this.#public.add(value);
-    else if (typeof value === "object") eachString(value, (text) => this.#public.add(text));
+    } else eachString(value, (text) => this.#public.add(text));
   }
 
   #addPrivate(name: string, value: unknown): void {
