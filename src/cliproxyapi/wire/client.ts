@@ -1,5 +1,5 @@
 import { guarded, type HostServices, publicConfig } from "../../auth/invoke/guard.js";
-import type { AuthProvider, RefreshRequest } from "../../auth/plugin/auth-types.js";
+import type { AuthProvider, PollLoginResult, RefreshRequest } from "../../auth/plugin/auth-types.js";
 import {
   definePlugin,
   type PluginMetadata,
@@ -13,6 +13,7 @@ import { PluginKitError } from "../../core/error.js";
 import type { JsonObject } from "../../core/json.js";
 import { defined, filterKeys, nonEmpty } from "../../core/json-values.js";
 import { knownOptions, numberOption } from "../../core/options.js";
+import type { Scrub } from "../../core/redaction/scrub.js";
 import { type Secrets, secretsOf } from "../../core/redaction/sources.js";
 import { authorizationIn } from "./attributes.js";
 import { answerHttp, answerLog } from "./host-calls.js";
@@ -25,7 +26,7 @@ type Ask = <M extends Method, T>(
   request: RequestOf<M>,
   host: HostContext,
   secrets: Secrets,
-  convert: (reply: ResultOf<M>, line: (text: string) => string) => T,
+  convert: (reply: ResultOf<M>, line: Scrub) => T,
 ) => Promise<T>;
 
 function credentialMessage({ id, provider, storage, metadata, attributes }: RefreshRequest<object>) {
@@ -36,6 +37,25 @@ function credentialMessage({ id, provider, storage, metadata, attributes }: Refr
 
 const credentialSecrets = ({ storage, metadata, attributes }: RefreshRequest<object>) =>
   secretsOf(storage, metadata, attributes);
+
+function startedLoginIn(reply: Message<"AuthLoginStartResponse">) {
+  const { url = "", state = "", expiresAt } = reply;
+  const { metadata, userCode, intervalMs } = splitExtras(reply.metadata);
+  return defined({ url, state, expiresAt, metadata: nonEmpty(metadata), userCode, intervalMs });
+}
+
+function pollResultIn(reply: Message<"AuthLoginPollResponse">, line: Scrub, now: number): PollLoginResult {
+  if (reply.status === "success") return { status: "success", auth: recordsFromWire(reply, now) };
+  const message = reply.message ? line(reply.message) : undefined;
+  if (reply.status === "error") return { status: "error", message: message ?? "The login failed" };
+  const { intervalMs, metadata } = splitExtras(reply.auth?.metadata);
+  return defined({ status: "pending" as const, message, intervalMs, metadata: nonEmpty(metadata) });
+}
+
+function refreshResultIn({ auth, nextRefreshAfter: stated }: Message<"AuthRefreshResponse">, now: number) {
+  const { storage, metadata, expiresAt, nextRefreshAfter } = fromWire(auth ?? {}, now);
+  return defined({ storage, metadata, expiresAt, nextRefreshAfter: stated ?? nextRefreshAfter });
+}
 
 export const OPTIONAL_METHODS = ["startLogin", "pollLogin", "refresh", "authorize"] as const;
 
@@ -49,47 +69,19 @@ function remoteAuth(identifier: string, lacks: readonly string[], ask: Ask): Aut
       ),
 
     startLogin: (request, host) =>
-      ask(
-        "auth.login.start",
-        request,
-        host,
-        secretsOf({}, request.metadata),
-        ({ url = "", state = "", expiresAt, metadata: all }) => {
-          const { metadata, userCode, intervalMs } = splitExtras(all);
-          return defined({ url, state, expiresAt, metadata: nonEmpty(metadata), userCode, intervalMs });
-        },
-      ),
+      ask("auth.login.start", request, host, secretsOf({}, request.metadata), startedLoginIn),
 
-    pollLogin: ({ provider, state, metadata, callback }, host) =>
-      ask(
-        "auth.login.poll",
-        { provider, state, metadata: withExtras(metadata, { callback }) },
-        host,
-        secretsOf([metadata, callback]),
-        (reply, line) => {
-          const message = reply.message ? line(reply.message) : undefined;
-          if (reply.status === "success")
-            return { status: "success", auth: recordsFromWire(reply, host.now()) };
-          if (reply.status === "error") return { status: "error", message: message ?? "The login failed" };
-          const later = splitExtras(reply.auth?.metadata);
-          return defined({
-            status: "pending" as const,
-            message,
-            intervalMs: later.intervalMs,
-            metadata: nonEmpty(later.metadata),
-          });
-        },
-      ),
+    pollLogin({ provider, state, metadata, callback }, host) {
+      const request = { provider, state, metadata: withExtras(metadata, { callback }) };
+      return ask("auth.login.poll", request, host, secretsOf([metadata, callback]), (reply, line) =>
+        pollResultIn(reply, line, host.now()),
+      );
+    },
 
     refresh: (request, host) =>
-      ask("auth.refresh", credentialMessage(request), host, credentialSecrets(request), (reply) => {
-        const wire = {
-          ...reply.auth,
-          nextRefreshAfter: reply.nextRefreshAfter ?? reply.auth?.nextRefreshAfter,
-        };
-        const { storage, metadata, expiresAt, nextRefreshAfter } = fromWire(wire, host.now());
-        return defined({ storage, metadata, expiresAt, nextRefreshAfter });
-      }),
+      ask("auth.refresh", credentialMessage(request), host, credentialSecrets(request), (reply) =>
+        refreshResultIn(reply, host.now()),
+      ),
 
     authorize: ({ attributes }) => authorizationIn(attributes),
   };
@@ -107,27 +99,25 @@ function remoteModels(plugin: PluginMetadata, provider: string | undefined, ask:
   return {
     provider,
     staticModels: (host) => ask("model.static", { plugin }, host, secretsOf({}), modelsOf),
-    modelsForAuth: (request, host) =>
-      ask(
-        "model.for_auth",
-        { plugin, ...credentialMessage(request) },
-        host,
-        credentialSecrets(request),
-        (reply) => {
-          const { storage, metadata } = fromWire(reply.authUpdate ?? {}, host.now());
-          const authUpdate = nonEmpty(storage) || metadata ? defined({ storage, metadata }) : undefined;
-          return defined({ models: modelsOf(reply), authUpdate });
-        },
-      ),
+    modelsForAuth(request, host) {
+      const message = { plugin, ...credentialMessage(request) };
+      return ask("model.for_auth", message, host, credentialSecrets(request), (reply) => {
+        const { storage, metadata } = fromWire(reply.authUpdate ?? {}, host.now());
+        const authUpdate = nonEmpty(storage) || metadata ? defined({ storage, metadata }) : undefined;
+        return defined({ models: modelsOf(reply), authUpdate });
+      });
+    },
   };
 }
+
+type RegisterOptions = { readonly configYaml?: string | undefined };
 
 /** The host's side of the wire, for one plugin. Failures are `revoked`, `transient`, `unsupported` or `invalid-…`. */
 export interface PluginClient {
   /** Registers the plugin, with its block of the host's configuration as YAML, and returns it as an ordinary plugin. */
-  register(options?: { readonly configYaml?: string | undefined }): Promise<ProviderPlugin>;
+  register(options?: RegisterOptions): Promise<ProviderPlugin>;
   /** The same, after the configuration has changed. */
-  reconfigure(options?: { readonly configYaml?: string | undefined }): Promise<ProviderPlugin>;
+  reconfigure(options?: RegisterOptions): Promise<ProviderPlugin>;
   /** Asks the plugin to finish its running calls and refuse new ones. Closing the transport is up to you. */
   shutdown(): Promise<void>;
   /** Give it the plugin's `host.http.do` and `host.log` calls. It never rejects. */
@@ -204,10 +194,8 @@ export function createPluginClient(
     }).finally(() => calls.delete(callbackId));
   };
 
-  async function register(
-    method: "plugin.register" | "plugin.reconfigure",
-    configYaml = "",
-  ): Promise<ProviderPlugin> {
+  async function register(method: "plugin.register" | "plugin.reconfigure", given?: RegisterOptions) {
+    const { configYaml = "" } = knownOptions(given, ["configYaml"]);
     const secrets = { ...secretsOf({}), texts: [configYaml] };
     const host = noHost();
     const request = { configYaml, schemaVersion: SCHEMA_VERSION };
@@ -238,9 +226,8 @@ export function createPluginClient(
   }
 
   return {
-    register: async (given) => register("plugin.register", knownOptions(given, ["configYaml"]).configYaml),
-    reconfigure: async (given) =>
-      register("plugin.reconfigure", knownOptions(given, ["configYaml"]).configYaml),
+    register: (given) => register("plugin.register", given),
+    reconfigure: (given) => register("plugin.reconfigure", given),
     async shutdown() {
       await ask("plugin.shutdown", {}, noHost(), secretsOf({}), () => {}).catch((error: PluginKitError) => {
         // Go's host never sends this method, so a plugin that was written for it may not know it.

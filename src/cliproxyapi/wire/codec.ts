@@ -3,6 +3,7 @@ import {
   array,
   type Cursor,
   flag,
+  inside,
   isGiven,
   type Key,
   mismatch,
@@ -12,7 +13,7 @@ import {
 } from "../../core/checks.js";
 import type { JsonObject } from "../../core/json.js";
 import { toJson } from "../../core/json-text.js";
-import { someLeaf } from "../../core/json-values.js";
+import { own, someLeaf } from "../../core/json-values.js";
 import { isoTime, timeOf, toIso, ZERO_TIME } from "../../core/time.js";
 
 /**
@@ -71,7 +72,6 @@ const RFC_3339 = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)$/
 export const time: Codec<Date, string> = {
   zero: () => new Date(ZERO_TIME),
   read(value, at, key) {
-    if (value === "0001-01-01T00:00:00Z") return undefined;
     const ms = typeof value === "string" && RFC_3339.test(value) ? isoTime(value) : Number.NaN;
     if (Number.isNaN(ms))
       return report(at, key, "invalid-time", "is not an RFC 3339 time, such as 2030-01-01T00:00:00Z");
@@ -125,24 +125,18 @@ export const anyMap: Codec<JsonObject, JsonObject> = {
   },
 };
 
-/** A codec of a container, which checks the container's type and keeps the cursor's path. */
-function nested<T, W, C>(
+/** A codec of a container, which checks the container's type and moves the cursor into it. */
+function nested<T, W, C extends object>(
   container: Reader<C>,
   zero: () => T,
   read: (source: C, at: Cursor) => T,
   write: (source: C, at: Cursor) => string,
 ): Codec<T, W> {
-  const inside =
-    <R>(work: (source: C, at: Cursor) => R): Reader<R> =>
-    (value, at, key) => {
-      const source = container(value, at, key);
-      if (source === undefined) return undefined;
-      if (key !== undefined) at.path.push(key);
-      const result = work(source, at);
-      if (key !== undefined) at.path.pop();
-      return result;
-    };
-  return { zero, read: inside(read), write: inside(write) };
+  return {
+    zero,
+    read: (value, at, key) => container(value, at, key) && read(value as C, inside(at, key)),
+    write: (value, at, key) => container(value, at, key) && write(value as unknown as C, inside(at, key)),
+  };
 }
 
 export const listOf = <T, W>(item: Codec<T, W>): Codec<readonly T[], (W | null)[]> =>
@@ -153,12 +147,6 @@ export const listOf = <T, W>(item: Codec<T, W>): Codec<readonly T[], (W | null)[
       source.map((value, index) => (value === null ? item.zero() : (item.read(value, at, index) as T))),
     (source, at) => `[${Array.from(source, (value, index) => item.write(value as T, at, index)).join()}]`,
   );
-
-/** Adds one member to the text between a JSON object's braces. Unlike `join`, it copies no large value. */
-function withMember(members: string, quotedName: string, value: string | undefined): string {
-  const separator = members === "" ? "" : ",";
-  return `${members}${separator}${quotedName}:${value}`;
-}
 
 export const mapOf = <T, W>(
   item: Codec<T, W>,
@@ -173,24 +161,16 @@ export const mapOf = <T, W>(
       return source as Record<string, T>;
     },
     (source, at) => {
-      let members = "";
-      for (const key in source) {
-        if (source[key] === undefined) continue;
-        members = withMember(members, JSON.stringify(key), item.write(source[key] as T, at, "*"));
-      }
-      return `{${members}}`;
+      const given = Object.entries(source).filter(([, value]) => value !== undefined);
+      const members = given.map(
+        ([key, value]) => `${JSON.stringify(key)}:${item.write(value as T, at, "*")}`,
+      );
+      return `{${members.join()}}`;
     },
   );
 
 /** By our name for each field: Go's name, and its type. */
 type Fields = Record<string, readonly [string, Codec<unknown, unknown>]>;
-
-interface Field {
-  readonly name: string;
-  readonly wire: string;
-  readonly quotedWire: string;
-  readonly codec: Codec<unknown, unknown>;
-}
 
 /** Go matches names in any letter case. By its rule, the letter "ſ" (U+017F) is a form of "s". */
 const fold = (name: string) => name.toLowerCase().replaceAll("ſ", "s");
@@ -202,38 +182,33 @@ export function struct<const F extends Fields>(
   { -readonly [K in keyof F]?: ValueOf<F[K][1]> | undefined },
   { -readonly [K in keyof F as F[K][0]]?: WireOf<F[K][1]> | null }
 > {
-  const byName = new Map<string, Field>();
-  const byWire = new Map<string, Field>();
-  for (const [name, [wire, codec]] of Object.entries(fields)) {
-    const field = { name, wire, quotedWire: JSON.stringify(wire), codec };
-    byName.set(name, field);
-    byWire.set(wire, field);
-    byWire.set(fold(wire), field);
-  }
+  const byWire = new Map(
+    Object.entries(fields).map(([name, [wire, codec]]) => [fold(wire), { name, wire, codec }]),
+  );
   return nested(
     object,
     () => ({}),
     (source, at) => {
       const value: Record<string, unknown> = {};
-      const seen: Field[] = [];
+      const seen = new Set<string>();
       for (const key in source) {
-        const field = byWire.get(key) ?? byWire.get(fold(key));
+        const field = byWire.get(fold(key));
         if (!field) continue;
-        if (!seen.includes(field)) seen.push(field);
-        else report(at, field.wire, "duplicate-field", "is given twice, in different letter case");
-        const item = source[key] === null ? undefined : field.codec.read(source[key], at, field.wire);
-        if (item !== undefined) value[field.name] = item;
+        const { name, wire, codec } = field;
+        if (seen.has(name)) report(at, wire, "duplicate-field", "is given twice, in different letter case");
+        seen.add(name);
+        const item = source[key] === null ? undefined : codec.read(source[key], at, wire);
+        if (item !== undefined) value[name] = item;
       }
       return value;
     },
     (source, at) => {
-      let members = "";
+      const members: string[] = [];
       for (const name in source) {
-        const item = source[name];
-        const field = isGiven(item) && byName.get(name);
-        if (field) members = withMember(members, field.quotedWire, field.codec.write(item, at, name));
+        const [wire, codec] = own(fields, name) ?? [];
+        if (codec && isGiven(source[name])) members.push(`"${wire}":${codec.write(source[name], at, name)}`);
       }
-      return `{${members}}`;
+      return `{${members.join()}}`;
     },
   );
 }

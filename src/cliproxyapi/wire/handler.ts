@@ -157,7 +157,7 @@ function modelService(
 const SCHEMA_VERSION = 1;
 
 /** How a plugin's side of the wire reaches what is around it. */
-export interface HandlerOptions {
+interface HandlerOptions {
   readonly callHost?: Call | undefined;
   /** Sends the plugin's requests in place of `host.http.do`. */
   readonly send?: ((request: Request, info: HostInfo) => Promise<Response>) | undefined;
@@ -167,15 +167,6 @@ export interface HandlerOptions {
 
 /** Gives the way to call the plugin for a request. */
 type CallerFor = (info: HostInfo, signal: () => AbortSignal) => Caller;
-
-/** Gives a call's signal, or else one that never aborts. That is made only on demand, since making one is slow. */
-function orIdle(given: AbortSignal | undefined): () => AbortSignal {
-  let signal = given;
-  return () => {
-    signal ??= new AbortController().signal;
-    return signal;
-  };
-}
 
 /** A plugin's methods as decoded messages, for the handler and for the native bridge, which adds to them. */
 export function pluginSide(
@@ -215,15 +206,23 @@ export function pluginSide(
     };
   };
 
-  const contextFor: ContextFor = (request, signal) => {
+  const contextFor: ContextFor = (request, signal = new AbortController().signal) => {
     if (isShutDown) throw new PluginKitError("closed", "The plugin has been shut down");
-    return callContextOf(plugin, request, callerFor(request, orIdle(signal)), hasExecutor);
+    return callContextOf(
+      plugin,
+      request,
+      callerFor(request, () => signal),
+      hasExecutor,
+    );
   };
+
+  /** Calls the plugin for no credential. */
+  const lifecycleCaller = (signal = new AbortController().signal) => callerFor({}, () => signal);
 
   async function configure(text: string, signal: AbortSignal | undefined): Promise<void> {
     const secrets = { ...secretsOf({}), texts: [text] };
     try {
-      await callerFor({}, orIdle(signal))(secrets, (host) =>
+      await lifecycleCaller(signal)(secrets, (host) =>
         plugin.configure?.(text, { ...host, configYaml: text }),
       );
       configYaml = text;
@@ -258,7 +257,7 @@ export function pluginSide(
       isShutDown = true;
       configured = undefined;
       if (running > 0) await new Promise<void>((resolve) => onIdle.push(resolve));
-      await callerFor({}, orIdle(signal))(secretsOf({}), () => plugin.shutdown?.());
+      await lifecycleCaller(signal)(secretsOf({}), () => plugin.shutdown?.());
       return {};
     },
     ...(auth && authService(auth, contextFor, saveLogin)),

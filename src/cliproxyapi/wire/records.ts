@@ -135,8 +135,7 @@ export function recordsFromWire(
 
 type Request = Message<"AuthRefreshRequest">;
 
-const withoutReserved = (json: JsonObject): JsonObject =>
-  Object.hasOwn(json, RESERVED_KEY) ? filterKeys(json, (key) => key !== RESERVED_KEY) : json;
+const withoutReserved = (json: JsonObject): JsonObject => filterKeys(json, (key) => key !== RESERVED_KEY);
 
 /** The credential in a request, as a plugin is given it. */
 export function credentialIn(request: Request, provider: string): RefreshRequest {
@@ -154,12 +153,8 @@ function reservedAfter(request: Request, before: RefreshRequest, update: Update,
   const isChanged = (key: string, value: unknown) =>
     !Object.hasOwn(update.metadata, key) && !sameJson(value, before.storage[key]);
   const storage = filterKeys(applyUpdate(before, update).storage, isChanged);
-  const { change } = withUpdate(
-    snapshotOf(document, claim, false),
-    before.storage,
-    { ...update, storage },
-    { times },
-  );
+  const snapshot = snapshotOf(document, claim, false);
+  const { change } = withUpdate(snapshot, before.storage, { ...update, storage }, { times });
   const changed = change(document) ?? document;
   return reservedValue(changed.reserved);
 }

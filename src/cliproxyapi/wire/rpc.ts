@@ -60,11 +60,8 @@ export function decodeMessage<T extends MessageType>(type: T, payload: string): 
     if (typeof payload !== "string") return mismatch(payload, at, undefined, "JSON text");
     if (payload.charCodeAt(0) === 0xfeff)
       return report(at, undefined, "invalid-json", "starts with a byte-order mark");
-    const value = parseShallowJson(
-      payload,
-      type === "ExecutorRequest" ? MAX_CHAT_LENGTH : MAX_PAYLOAD_LENGTH,
-      at,
-    );
+    const maxLength = type === "ExecutorRequest" ? MAX_CHAT_LENGTH : MAX_PAYLOAD_LENGTH;
+    const value = parseShallowJson(payload, maxLength, at);
     return value === undefined ? undefined : codec.read(value ?? {}, at);
   });
 }
@@ -103,22 +100,19 @@ export class StatusError extends Error {
   }
 }
 
+const errorEnvelope = (error: Message<"Envelope">["error"]) =>
+  encodeMessage("Envelope", { ok: false, error });
+
 /** The envelope for an error. Only our own error's message is passed on. */
 export function failure(thrown: unknown): string {
-  if (thrown instanceof StatusError) {
-    const { status: httpStatus, message } = thrown;
-    return encodeMessage("Envelope", { ok: false, error: { code: "upstream", message, httpStatus } });
-  }
+  if (thrown instanceof StatusError)
+    return errorEnvelope({ code: "upstream", message: thrown.message, httpStatus: thrown.status });
   const error = asError(thrown);
   const { code, retryAfterMs } = error;
-  if (code === "revoked")
-    return encodeMessage("Envelope", { ok: false, error: { code, message: error.message, httpStatus: 401 } });
+  if (code === "revoked") return errorEnvelope({ code, message: error.message, httpStatus: 401 });
   // Go's host takes "status 401" or "401 unauthorized" in any message to mean that the grant is dead.
   const message = error.message.slice(0, MAX_LINE).replace(/(?<=status )401|401(?= unauthorized)/gi, "(401)");
-  return encodeMessage("Envelope", {
-    ok: false,
-    error: { code, message, retryable: code === "transient", retryAfterMs },
-  });
+  return errorEnvelope({ code, message, retryable: code === "transient", retryAfterMs });
 }
 
 /** Answers any method and payload with an envelope. Whatever `service` throws must already be safe to send. */
@@ -126,12 +120,8 @@ export function serve(service: Service): Call {
   return async (method, payload, options) => {
     try {
       const handle = own(service, method) as ((request: unknown, signal: unknown) => never) | undefined;
-      if (!handle) {
-        return encodeMessage("Envelope", {
-          ok: false,
-          error: { code: "unknown_method", message: `unknown method: ${quote(String(method))}` },
-        });
-      }
+      if (!handle)
+        return errorEnvelope({ code: "unknown_method", message: `unknown method: ${quote(String(method))}` });
       const [requestType, resultType] = METHODS[method as Method];
       const result = await handle(decodeMessage(requestType, payload), options?.signal);
       return `{"ok":true,"result":${encodeMessage(resultType, result)}}`;
@@ -150,6 +140,15 @@ const PASSED_ON = [
   "proxy-unavailable",
 ] as const;
 
+function errorIn({ error = {} }: Message<"Envelope">): PluginKitError {
+  const { code, httpStatus, retryAfterMs } = error;
+  const message = error.message?.trim() || "plugin call failed";
+  const known = code === "unknown_method" ? "unsupported" : PASSED_ON.find((candidate) => candidate === code);
+  return new PluginKitError(httpStatus === 401 ? "revoked" : (known ?? "transient"), message, {
+    retryAfterMs,
+  });
+}
+
 /** Makes one call. A transport that fails, or that returns no envelope, is a `transient` error. */
 export async function invoke<M extends Method>(
   call: Call,
@@ -167,16 +166,7 @@ export async function invoke<M extends Method>(
     signal?.throwIfAborted();
     throw new PluginKitError("transient", `The transport failed during ${method}: ${failureCode(error)}`);
   }
-  if (envelope.ok)
-    return checked("invalid-message", resultType, (at) =>
-      codecOf(resultType).read(envelope.result ?? {}, at),
-    ) as ResultOf<M>;
-
-  const { code, message, httpStatus, retryAfterMs } = envelope.error ?? {};
-  const known = code === "unknown_method" ? "unsupported" : PASSED_ON.find((candidate) => candidate === code);
-  throw new PluginKitError(
-    httpStatus === 401 ? "revoked" : (known ?? "transient"),
-    message?.trim() || "plugin call failed",
-    { retryAfterMs },
-  );
+  if (!envelope.ok) throw errorIn(envelope);
+  const { read } = codecOf(resultType);
+  return checked("invalid-message", resultType, (at) => read(envelope.result ?? {}, at)) as ResultOf<M>;
 }
