@@ -92,8 +92,9 @@ test("the JSON Schema and parseManifest agree on shape", () => {
       for (const value of [undefined, null, "", " ", "x", 0, 1, -1, 1.5, 2 ** 53, true, [], ["x"], [1], {}]) {
         parent[key] = value;
         const changed = JSON.parse(JSON.stringify(manifest));
-        verdicts.add(validate(changed));
-        expect(hasShape(changed), `${key}: ${JSON.stringify(value)}`).toBe(validate(changed));
+        const isValid = validate(changed);
+        verdicts.add(isValid);
+        expect(hasShape(changed), `${key}: ${JSON.stringify(value)}`).toBe(isValid);
       }
       parent[key] = original;
     }

@@ -670,7 +670,8 @@ describe("checkAuthProvider passes", () => {
 describe("checkCredentialStore", () => {
   test("passes memoryStore, and leaves it as it was", async () => {
     const store = memoryStore({ "mine.json": "{}" });
-    expect([await checkCredentialStore(() => store), await store.list()]).toEqual([[], ["mine.json"]]);
+    expect(await checkCredentialStore(() => store)).toEqual([]);
+    expect(await store.list()).toEqual(["mine.json"]);
   });
 
   const tick = () => new Promise((resolve) => setTimeout(resolve, 5));
