@@ -11,7 +11,7 @@ import {
 import type { ParsedAuth } from "../credential/grant.js";
 import { isRevoked } from "../credential/health.js";
 import { planImport } from "../credential/import.js";
-import { holdsAccount, type NewLogin, withLogin } from "../credential/login.js";
+import { holdsAccount, type NewLogin, withLogin } from "../credential/replace.js";
 import { snapshotOf } from "../credential/snapshot.js";
 import { checkUnmasked } from "../credential/tokens.js";
 import { isUnredacted } from "../credential/values.js";

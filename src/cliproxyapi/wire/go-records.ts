@@ -4,7 +4,7 @@ import type { ParsedAuth } from "../../auth/credential/grant.js";
 import { isExpired } from "../../auth/credential/health.js";
 import { isHostKey, withHostKeys } from "../../auth/credential/host-keys.js";
 import { kindOf } from "../../auth/credential/keys.js";
-import { withLogin } from "../../auth/credential/login.js";
+import { withLogin } from "../../auth/credential/replace.js";
 import { DEFAULT_INTERVAL_MS, NEVER, type Times, timesIn } from "../../auth/credential/schedule.js";
 import { type CredentialRecord, type Snapshot, snapshotOf } from "../../auth/credential/snapshot.js";
 import {
