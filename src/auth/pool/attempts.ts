@@ -15,8 +15,6 @@ import {
 } from "./replies.js";
 import { type PoolRequest, shortName } from "./request.js";
 
-// How a request ends: what is learned from a reply that is passed on, and what the caller gets when all refuse.
-
 /** An account's answer, which did not serve the request. */
 export interface Refusal {
   readonly id: string;
@@ -31,85 +29,6 @@ export interface Refusal {
 
 /** SDKs wait this long by themselves, and then send the request again. */
 const SHORT_REST_MS = 60_000;
-
-function noteBrokenConnection(
-  { host, history }: PoolParts,
-  { model }: PoolRequest,
-  id: string,
-  error: unknown,
-): void {
-  history.noteFailure(id, model, `The request failed: ${failureCode(error)}`, host.now());
-}
-
-/** Notes a success. A stream is one only once its first events hold no error, so use the reply that this returns. */
-function noteServed(parts: PoolParts, request: PoolRequest, account: Account, reply: Response): Response {
-  const { host, history } = parts;
-  const { model, conversation, makesResponse, signal } = request;
-  const { id } = account;
-  const isStream = reply.body !== null && isEventStream(reply);
-  if (conversation) history.remember(conversation, id);
-  if (!isStream) history.noteSuccess(id, model);
-  if (!isStream && !(makesResponse && reply.body)) return reply;
-
-  function look(text: string, isAll: boolean): boolean {
-    const responseId = makesResponse ? shortName(responseIdIn(text)) : undefined;
-    if (responseId) history.remember(responseId, id);
-    if (!isStream) return responseId !== undefined;
-    const { error, areAllRead } = readFirstEvents(text);
-    if (!areAllRead && !isAll) return false;
-    if (error === undefined) history.noteSuccess(id, model);
-    else history.noteFailure(id, model, reasonFor(account, "Its stream failed", error), host.now());
-    return true;
-  }
-  function fail(error: unknown): void {
-    if (!signal?.aborted) noteBrokenConnection(parts, request, id, error);
-  }
-  return watchStart(reply, { look, fail });
-}
-
-/** A 429 that says when to come back, if some account rests. It has that account's own body, if it was asked. */
-function soonestLimit(
-  { host, history }: PoolParts,
-  members: Members,
-  resting: readonly Resting[],
-  refusals: readonly Refusal[],
-): Response | undefined {
-  const owner = resting.find(({ id }) => id === members.owner);
-  const soonest = owner ?? resting[0];
-  if (!soonest) return undefined;
-  const isAnotherFree = !owner && members.hasAnotherFree();
-  const seconds = String(isAnotherFree ? 1 : Math.ceil(soonest.ms / 1000));
-
-  const own = isAnotherFree ? undefined : refusals.find(({ id }) => id === soonest.id)?.reply;
-  if (!own) {
-    const message = `The credentials of ${host.auth.identifier} are resting after a limit`;
-    const init = { status: 429, headers: { "retry-after": seconds } };
-    return Response.json({ error: { type: "rate_limit_error", message } }, init);
-  }
-  const reply = new Response(own.body, { status: 429, headers: own.headers });
-  reply.headers.set("retry-after", seconds);
-  history.servedBy.set(reply, soonest.id);
-  return reply;
-}
-
-/** When nothing has succeeded: the request's own fault, or else the soonest time, or else any reply. */
-function mostUsefulReply(
-  parts: PoolParts,
-  { model }: PoolRequest,
-  members: Members,
-  refusals: readonly Refusal[],
-): Response | undefined {
-  const standing = ({ id }: { id: string }) => parts.history.standing(id, model);
-  const replies = refusals.filter(({ reply }) => reply).sort((a, b) => standing(b) - standing(a));
-  const fault = replies.find(({ mayFaultRequest }) => mayFaultRequest);
-  const resting = members.resting();
-  // An account that has never served cannot fault a request which one that has served might take in a moment.
-  const leastStanding = resting.some((account) => account.ms <= SHORT_REST_MS && standing(account) > 0)
-    ? 1
-    : 0;
-  if (fault && standing(fault) >= leastStanding) return fault.reply;
-  return soonestLimit(parts, members, resting, replies) ?? (fault ?? replies[0])?.reply;
-}
 
 /** Other requests may replace a token while this one is under way. It follows them only so far. */
 const MAX_RETRIES = 3;
@@ -144,7 +63,7 @@ export class Attempts {
     try {
       void this.#parts.host.lookForAccounts(false);
       result = (await this.#askInTurn()) ?? (await this.#askLastResorts());
-      result ??= mostUsefulReply(this.#parts, this.#request, this.#members, [...this.#refusals.values()]);
+      result ??= this.#mostUsefulReply();
       if (!result) throw this.#lastError ?? this.#members.whyNone();
       return result;
     } finally {
@@ -222,12 +141,17 @@ export class Attempts {
     const sentAt = host.now();
     const reply = await host.send(account, this.#request).catch((error) => {
       // An SDK's timeout is an abort too, so only a quick one says nothing about the account.
-      if (!signal?.aborted || host.now() - sentAt > host.shortWaitMs)
-        noteBrokenConnection(this.#parts, this.#request, account.id, error);
+      const isQuickAbort = signal?.aborted && host.now() - sentAt <= host.shortWaitMs;
+      if (!isQuickAbort) this.#noteBrokenConnection(account, error);
       throw error;
     });
     if (reply instanceof Error) return this.#afterUnsent(account, reply);
     return reply.status >= 400 ? this.#afterRefusal(account, reply) : this.#afterSuccess(account, reply);
+  }
+
+  #noteBrokenConnection({ id }: Account, error: unknown): void {
+    const { host, history } = this.#parts;
+    history.noteFailure(id, this.#request.model, `The request failed: ${failureCode(error)}`, host.now());
   }
 
   /** Keeps an account's latest refusal. */
@@ -266,9 +190,9 @@ export class Attempts {
     // An account is right to refuse a response that it does not have.
     const lacksResponse = previousResponse !== undefined && id !== this.#members.owner;
     if (!lacksResponse) history.noteRefusal(id, model);
-    const isOpen = waitMs === 0 && cause !== "account";
-    const mayFaultRequest = isOpen && cause !== "token" && !(lacksResponse && this.#members.owner);
-    this.#keep({ id, reply, reason, isSuspect: isOpen && !lacksResponse, mayFaultRequest });
+    const isUnsettled = waitMs === 0 && cause !== "account";
+    const mayFaultRequest = isUnsettled && cause !== "token" && !(lacksResponse && this.#members.owner);
+    this.#keep({ id, reply, reason, isSuspect: isUnsettled && !lacksResponse, mayFaultRequest });
     return cause === "token" ? this.#retryWithNewToken(account) : undefined;
   }
 
@@ -291,8 +215,70 @@ export class Attempts {
     for (const { id, isSuspect, reason } of this.#refusals.values()) {
       if (isSuspect && id !== account.id) history.blame(id, model, reason(), host.now());
     }
-    const served = noteServed(this.#parts, this.#request, account, reply);
+    const served = this.#noteServed(account, reply);
     history.servedBy.set(served, account.id);
     return served;
+  }
+
+  /** Notes a success. A stream is one only once its first events hold no error, so use the reply that this returns. */
+  #noteServed(account: Account, reply: Response): Response {
+    const { host, history } = this.#parts;
+    const { model, conversation, makesResponse, signal } = this.#request;
+    const { id } = account;
+    const isStream = reply.body !== null && isEventStream(reply);
+    if (conversation) history.remember(conversation, id);
+    if (!isStream) history.noteSuccess(id, model);
+    if (!isStream && !(makesResponse && reply.body)) return reply;
+
+    return watchStart(reply, {
+      look(text, isAll) {
+        const responseId = makesResponse ? shortName(responseIdIn(text)) : undefined;
+        if (responseId) history.remember(responseId, id);
+        if (!isStream) return responseId !== undefined;
+        const { error, areAllRead } = readFirstEvents(text);
+        if (!areAllRead && !isAll) return false;
+        if (error === undefined) history.noteSuccess(id, model);
+        else history.noteFailure(id, model, reasonFor(account, "Its stream failed", error), host.now());
+        return true;
+      },
+      fail: (error) => {
+        if (!signal?.aborted) this.#noteBrokenConnection(account, error);
+      },
+    });
+  }
+
+  /** When nothing has succeeded: the request's own fault, or else the soonest time, or else any reply. */
+  #mostUsefulReply(): Response | undefined {
+    const standing = ({ id }: { id: string }) => this.#parts.history.standing(id, this.#request.model);
+    const replies = [...this.#refusals.values()].filter(({ reply }) => reply);
+    replies.sort((a, b) => standing(b) - standing(a));
+    const fault = replies.find(({ mayFaultRequest }) => mayFaultRequest);
+    const resting = this.#members.resting();
+    // An account that has never served cannot fault a request which one that has served might take in a moment.
+    const isProvenBackSoon = resting.some((account) => account.ms <= SHORT_REST_MS && standing(account) > 0);
+    const leastStanding = isProvenBackSoon ? 1 : 0;
+    if (fault && standing(fault) >= leastStanding) return fault.reply;
+    return this.#soonestLimit(resting) ?? (fault ?? replies[0])?.reply;
+  }
+
+  /** A 429 that says when to come back, if some account rests. It has that account's own body, if it was asked. */
+  #soonestLimit(resting: readonly Resting[]): Response | undefined {
+    const { host, history } = this.#parts;
+    const owner = resting.find(({ id }) => id === this.#members.owner);
+    const soonest = owner ?? resting[0];
+    if (!soonest) return undefined;
+    const isAnotherFree = !owner && this.#members.hasAnotherFree();
+    const seconds = String(isAnotherFree ? 1 : Math.ceil(soonest.ms / 1000));
+
+    const own = isAnotherFree ? undefined : this.#refusals.get(soonest.id)?.reply;
+    if (!own) {
+      const message = `The credentials of ${host.auth.identifier} are resting after a limit`;
+      const init = { status: 429, headers: { "retry-after": seconds } };
+      return Response.json({ error: { type: "rate_limit_error", message } }, init);
+    }
+    const reply = new Response(own.body, { status: 429, headers: own.headers });
+    reply.headers.set("retry-after", seconds);
+    history.servedBy.set(reply, soonest.id);
+    return reply;
   }
 }
