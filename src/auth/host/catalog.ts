@@ -31,8 +31,6 @@ export class Catalog {
   readonly #entriesByFile = new Map<CredentialFile, readonly Entry[]>();
   /** The files whose credentials exist now. */
   readonly #present = new Set<CredentialFile>();
-  /** The files that have had kept changes. Some may have been saved since. */
-  readonly #unsaved = new Set<CredentialFile>();
   readonly #listeners: Listener[] = [];
   /** During the first load: the files that it has found so far. */
   #firstLoad: Set<CredentialFile> | undefined;
@@ -44,7 +42,6 @@ export class Catalog {
       lifetime,
       isRevoked,
       onChange: (file, isOurs) => this.#onChange(file, isOurs),
-      onKept: (file) => this.#unsaved.add(file),
       onEvent: (file, type, message) => this.announce(file, type, message),
     };
   }
@@ -58,8 +55,7 @@ export class Catalog {
   }
 
   unsavedFiles(): CredentialFile[] {
-    for (const file of this.#unsaved) if (!file.unsavedReason) this.#unsaved.delete(file);
-    return [...this.#unsaved];
+    return [...this.files()].filter((file) => file.unsavedReason);
   }
 
   known(name: string): CredentialFile | undefined {

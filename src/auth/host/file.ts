@@ -21,10 +21,8 @@ export interface FileContext {
   readonly lifetime: Lifetime;
   /** The file's snapshot has changed. `isOurs` if this host created or edited it. */
   onChange(file: CredentialFile, isOurs: boolean): void;
-  /** The file has changes that are not in the store yet. */
   /** Whether the upstream has said that the file's grant is dead. */
   isRevoked(file: CredentialFile): boolean;
-  onKept(file: CredentialFile): void;
   onEvent(file: CredentialFile, type: AuthEvent["type"], message?: string): void;
 }
 
@@ -157,7 +155,6 @@ export class CredentialFile {
     // The stored token may be spent. Keeping the lock stops other hosts from sending it, which would end the grant.
     this.#lock.keepUntil(saved);
     this.#context.lifetime.extend(saved);
-    this.#context.onKept(this);
     this.#text = undefined;
 
     const created = this.snapshot ? undefined : change(undefined);

@@ -1,3 +1,4 @@
+import { isGiven } from "../../core/checks.js";
 import { timeLeft, waitAtMost } from "../../core/deadline.js";
 import { limiter } from "../../core/limiter.js";
 import { isFileName } from "../credential/file-names.js";
@@ -97,9 +98,9 @@ export class Loader {
   /** Whether a store that ignores letter case has this name's file under another spelling. */
   async isAlias(file: CredentialFile): Promise<boolean> {
     const { store } = this.#settings;
-    if (!file.isMissing || (await inStore("read", file.name, () => store.read(file.name))) == null)
-      return false;
-    return !(await inStore("list", undefined, () => store.list())).includes(file.name);
+    if (!file.isMissing) return false;
+    const text = await inStore("read", file.name, () => store.read(file.name));
+    return isGiven(text) && !(await this.#list()).has(file.name);
   }
 
   async #lookFor(id: string): Promise<void> {
@@ -107,7 +108,7 @@ export class Loader {
     const name = id.replace(/#\d+$/, "");
     const known = this.#catalog.fileOf(id) ?? this.#catalog.known(name);
     if (known) await known.check();
-    else if (isFileName(name) && (await store.read(name)) != null) await this.scan();
+    else if (isFileName(name) && isGiven(await store.read(name))) await this.scan();
     if (this.#catalog.find(id)) return;
     // A plugin's own id does not name its file. Unknown ids must not cost a listing each.
     if (timeLeft(this.#missedAt, maxStaleMs, now()) > 0) return void (await this.#reading);
@@ -122,8 +123,8 @@ export class Loader {
 
   /** It waits only briefly for the plugins, and never rejects. */
   async #readNewFiles(): Promise<void> {
-    const listed = await inStore("list", undefined, () => this.#settings.store.list()).catch(() => []);
-    const names = listed.filter((name) => this.#catalog.known(name)?.isMissing ?? isFileName(name));
+    const listed = await this.#list().catch(() => []);
+    const names = [...listed].filter((name) => this.#catalog.known(name)?.isMissing ?? true);
     if (names.length > 0) await waitAtMost(this.#settings.shortWaitMs, this.read(names));
   }
 

@@ -164,7 +164,7 @@ export class Login {
   }
 }
 
-const MAX_LENGTH = 65_536;
+const MAX_CALLBACK_LENGTH = 65_536;
 
 const invalid = (message: string) => new PluginKitError("invalid-argument", message);
 
@@ -191,7 +191,8 @@ function readCallback(
   pasted: string | URL,
   knownState: string | undefined,
 ): { state: string; callback: LoginCallback } {
-  if (String(pasted).length > MAX_LENGTH) throw invalid(`The callback is over ${MAX_LENGTH} characters`);
+  if (String(pasted).length > MAX_CALLBACK_LENGTH)
+    throw invalid(`The callback is over ${MAX_CALLBACK_LENGTH} characters`);
   const text = String(pasted)
     .replace(/[\s\p{Cf}]/gu, "")
     .replace(/^["'`<“]{1,4}|["'`>”]{1,4}$/g, "");
@@ -251,7 +252,7 @@ export function createLogins(context: LoginContext): { methods: LoginMethods; ca
       checked("invalid-argument", "login options", (at) =>
         isUnredacted(optional(text, proxyUrl, at, "proxyUrl"), at, "proxyUrl"),
       );
-      plugins.proxyFor(proxyUrl);
+      plugins.assertCanSend(proxyUrl);
       sweep();
       if (logins.size >= MAX_LOGINS)
         throw new PluginKitError("transient", `${MAX_LOGINS} logins are already in progress`);

@@ -57,14 +57,10 @@ export class Plugins {
     return this.#models.get(provider);
   }
 
-  /**
-   * The proxy for a credential whose own setting is `own`.
-   *
-   * @throws `proxy-unavailable` without a transport. A direct connection is never made instead.
-   */
-  proxyFor(own: string | undefined): string | undefined {
-    const proxyUrl = proxyToUse(own, this.#settings.config?.proxyUrl);
-    if (!proxyUrl || this.#settings.transport) return proxyUrl;
+  /** @throws `proxy-unavailable` for a proxy with no transport. A direct connection is never made instead. */
+  assertCanSend(ownProxy: string | undefined): void {
+    const { transport, config } = this.#settings;
+    if (transport || !proxyToUse(ownProxy, config?.proxyUrl)) return;
     throw new PluginKitError(
       "proxy-unavailable",
       "A proxy is set, and the host has no transport option that could use it",
@@ -77,9 +73,10 @@ export class Plugins {
     init: RequestInit | undefined,
     ownProxy: string | undefined,
   ): Promise<Response> {
-    const proxyUrl = this.proxyFor(ownProxy);
-    const { transport } = this.#settings;
+    this.assertCanSend(ownProxy);
+    const { transport, config } = this.#settings;
     if (!transport) return fetch(input, init);
+    const proxyUrl = proxyToUse(ownProxy, config?.proxyUrl);
     const request = input instanceof Request && !init ? input : new Request(input, init);
     return keepAlive(request, await transport(request, proxyUrl ? { proxyUrl } : {}));
   }

@@ -23,7 +23,6 @@ function isReplaced(last: Snapshot, next: Snapshot | undefined): boolean {
 export function createPools(engine: Engine, serving: Serving): (options: PoolOptions) => Pool {
   const { settings, lifetime, plugins, catalog, loader, refresher } = engine;
   const history = new History();
-  const ports = new Map<string, PoolHost>();
   /** By provider, until any file changes. */
   const entries = new Map<string, Entry[]>();
 
@@ -76,9 +75,7 @@ export function createPools(engine: Engine, serving: Serving): (options: PoolOpt
   return (options) => {
     lifetime.assertOpen();
     checkPoolOptions(options);
-    const provider = providerId(options.provider);
-    const port = ports.get(provider) ?? createPort(provider);
-    ports.set(provider, port);
+    const port = createPort(providerId(options.provider));
     const { members, fetch } = createPool(port, history, options);
     return {
       fetch,

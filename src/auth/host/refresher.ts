@@ -1,4 +1,4 @@
-import { startTimer, untilAborted, waitAtMost, withDeadline } from "../../core/deadline.js";
+import { untilAborted, waitAtMost, withDeadline } from "../../core/deadline.js";
 import { PluginKitError } from "../../core/error.js";
 import { limiter, type Turn } from "../../core/limiter.js";
 import { asError } from "../../core/network.js";
@@ -23,6 +23,9 @@ import { Scheduler } from "./scheduler.js";
 
 /** A refresh that is waiting for its turn or running. Every caller for the file shares it. */
 interface Refresh {
+  readonly file: CredentialFile;
+  /** The credential that the plugin is given, if the file has several. */
+  readonly id: string;
   readonly turn: Turn;
   /** The tokens that it is to replace. */
   tokens: Snapshot;
@@ -30,7 +33,7 @@ interface Refresh {
   readonly isForced: boolean;
   readonly readNewFiles: () => Promise<void>;
   /** Fulfils with whether the plugin was asked. */
-  done: Promise<boolean>;
+  readonly done: Promise<boolean>;
   /** Fulfils when it is done or overdue. */
   readonly answered: Promise<void>;
   stage: "queued" | "started" | "overdue";
@@ -99,7 +102,7 @@ export class Refresher {
     const refresh = this.#want(entry, false);
     const wait = this.#waitFor(refresh, snapshot, now);
     if (wait === "whole")
-      return this.#await(refresh, file, signal).then(
+      return this.#await(refresh, signal).then(
         () => undefined,
         (error) => error,
       );
@@ -118,7 +121,7 @@ export class Refresher {
       signal?.throwIfAborted();
       const isJoined = this.#refreshes.has(file);
       const refresh = this.#want(entry, true);
-      const wasAsked = await this.#await(refresh, file, signal);
+      const wasAsked = await this.#await(refresh, signal);
       // The refresh that was already running may have been for older tokens, or may have found nothing to do.
       const wasForThese = wasAsked && !isRenewed(snapshot, refresh.tokens);
       if (!isJoined || wasForThese || !file.snapshot || isRenewed(snapshot, file.snapshot)) return;
@@ -199,11 +202,11 @@ export class Refresher {
   }
 
   /** A timeout or an abort releases only this caller. */
-  async #await(refresh: Refresh, file: CredentialFile, signal: AbortSignal | undefined): Promise<boolean> {
+  async #await(refresh: Refresh, signal: AbortSignal | undefined): Promise<boolean> {
     try {
       return await withDeadline("The refresh", this.#parts.settings.timeoutMs, () => refresh.done, signal);
     } catch (error) {
-      if (!signal?.aborted && this.#refreshes.get(file) === refresh) this.#markOverdue(refresh, file);
+      if (!signal?.aborted && this.#refreshes.get(refresh.file) === refresh) this.#markOverdue(refresh);
       throw error;
     }
   }
@@ -214,19 +217,16 @@ export class Refresher {
     const nextTurn = this.#limiters.get(provider) ?? limiter(this.#parts.settings.concurrency);
     this.#limiters.set(provider, nextTurn);
 
-    let answer = () => {};
-    const answered = new Promise<void>((resolve) => {
-      answer = resolve;
-    });
     const turn = nextTurn();
-    const done = this.#parts.lifetime.track(turn.ready.then(() => this.#run(refresh, file, id, answer)));
     const refresh: Refresh = {
+      file,
+      id,
       turn,
       tokens: snapshot,
       isForced,
       readNewFiles: this.#parts.loader.newFilesUntilNow(),
-      done,
-      answered,
+      done: this.#parts.lifetime.track(turn.ready.then(() => this.#run(refresh))),
+      answered: turn.ready.then(() => this.#holdTurn(refresh)),
       stage: "queued",
       isWanted: false,
     };
@@ -234,20 +234,22 @@ export class Refresher {
     return refresh;
   }
 
-  async #run(refresh: Refresh, file: CredentialFile, id: string, answer: () => void): Promise<boolean> {
+  /** A hung refresh keeps its lock, but not its turn: the provider's other credentials carry on. */
+  async #holdTurn(refresh: Refresh): Promise<void> {
+    const isDone = await waitAtMost(this.#parts.settings.timeoutMs, refresh.done);
+    if (!isDone) this.#markOverdue(refresh);
+    refresh.turn.release();
+  }
+
+  async #run(refresh: Refresh): Promise<boolean> {
+    const { file } = refresh;
     refresh.stage = "started";
-    // A hung refresh keeps its lock, but not its turn: the provider's other credentials carry on.
-    const timer = startTimer(() => {
-      this.#markOverdue(refresh, file);
-      refresh.turn.release();
-      answer();
-    }, this.#parts.settings.timeoutMs);
     try {
       if (this.#parts.lifetime.isClosed && !refresh.isWanted) return false;
       return await this.#parts.grants.exclusively(file, {
-        isNeeded: () => this.#entryToRefresh(refresh, file, id) !== undefined,
+        isNeeded: () => this.#entryToRefresh(refresh) !== undefined,
         readNewFiles: refresh.readNewFiles,
-        run: () => this.#underLock(refresh, file, id),
+        run: () => this.#underLock(refresh),
       });
     } catch (thrown) {
       const error = asError(thrown);
@@ -257,51 +259,46 @@ export class Refresher {
       this.#noteFailure(file, error);
       throw error;
     } finally {
-      clearTimeout(timer);
-      refresh.turn.release();
       this.#refreshes.delete(file);
       this.#reschedule(file);
-      answer();
     }
   }
 
-  async #underLock(refresh: Refresh, file: CredentialFile, id: string): Promise<boolean> {
+  async #underLock(refresh: Refresh): Promise<boolean> {
+    const { file } = refresh;
+    const lockedGrant = file.snapshot?.lineage?.grant;
     // Writing the file as it is shows that its successor can be saved. If not, the token is not spent yet.
-    const grant = file.snapshot?.lineage?.grant;
-    if (this.#isEarly(refresh, file)) await file.save(() => ({ change: (latest) => latest }));
-    const entry = this.#entryToRefresh(refresh, file, id);
-    if (!entry || entry.snapshot.lineage?.grant !== grant) return false;
+    if (this.#isEarly(refresh)) await file.save(() => ({ change: (latest) => latest }));
+    const entry = this.#entryToRefresh(refresh);
+    if (!entry || entry.snapshot.lineage?.grant !== lockedGrant) return false;
     refresh.tokens = entry.snapshot;
     await renew(this.#parts, entry, () => this.#forgetFailure(file));
     return true;
   }
 
   /** The entry as it is now, if it still needs the refresh. Another host may have done it in the meantime. */
-  #entryToRefresh(refresh: Refresh, file: CredentialFile, id: string): Entry | undefined {
+  #entryToRefresh({ file, id, tokens, isForced }: Refresh): Entry | undefined {
     const entries = this.#parts.catalog.entriesIn(file);
     const entry = entries.find((candidate) => candidate.id === id) ?? entries[0];
     if (!entry?.snapshot.canRefresh || entry.snapshot.disabled || isRevoked(this.healthOf(file)))
       return undefined;
     const now = this.#now();
-    const isNeeded = refresh.isForced
-      ? !isRenewed(refresh.tokens, entry.snapshot)
-      : this.dueAt(file, now) <= now;
+    const isNeeded = isForced ? !isRenewed(tokens, entry.snapshot) : this.dueAt(file, now) <= now;
     return isNeeded ? entry : undefined;
   }
 
   /** Whether the access token is known to work, so that the refresh could wait. */
-  #isEarly({ isForced }: Refresh, file: CredentialFile): boolean {
+  #isEarly({ file, isForced }: Refresh): boolean {
     return !isForced && !this.healthOf(file).isRejected && (file.snapshot?.expiresAt ?? -NEVER) > this.#now();
   }
 
-  #markOverdue(refresh: Refresh, file: CredentialFile): void {
-    if (refresh.stage !== "started") return;
+  #markOverdue(refresh: Refresh): void {
+    const { file, tokens, stage } = refresh;
+    if (stage !== "started") return;
     refresh.stage = "overdue";
-    const error = new PluginKitError(
-      "transient",
-      `The refresh timed out after ${this.#parts.settings.timeoutMs} ms`,
-    );
-    if (holdsSameTokens(refresh.tokens, file.snapshot)) this.#noteFailure(file, error);
+    const message = `The refresh timed out after ${this.#parts.settings.timeoutMs} ms`;
+    if (holdsSameTokens(tokens, file.snapshot))
+      this.#noteFailure(file, new PluginKitError("transient", message));
   }
 
   #noteFailure(file: CredentialFile, error: PluginKitError): void {
@@ -322,12 +319,8 @@ export class Refresher {
     const isNews = failure && failure !== this.healthOf(file).failure;
     this.#health.set(file, health);
     this.#reschedule(file);
-    if (isNews)
-      this.#parts.catalog.announce(
-        file,
-        isRevoked(health) ? "revoked" : "refresh-failed",
-        failure.error.message,
-      );
+    const event = isRevoked(health) ? "revoked" : "refresh-failed";
+    if (isNews) this.#parts.catalog.announce(file, event, failure.error.message);
   }
 
   /** A failure belongs to one set of tokens. One that may pass also belongs to one route to the upstream. */

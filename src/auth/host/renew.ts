@@ -18,7 +18,7 @@ export type EngineParts = Omit<Engine, "refresher">;
 export function renew(parts: EngineParts, entry: Entry, onKept: () => void): Promise<void> {
   const { settings, plugins, catalog, grants } = parts;
   const { snapshot, record } = entry;
-  plugins.proxyFor(snapshot.proxyUrl);
+  plugins.assertCanSend(snapshot.proxyUrl);
 
   return withDeadline("The refresh", settings.longTimeoutMs, async (signal) => {
     const update = await callRefresh(
@@ -47,7 +47,7 @@ export async function listModels(parts: EngineParts, entry: Entry): Promise<Mode
   const { plugins, catalog } = parts;
   const provider = plugins.models(entry.provider);
   if (!provider) return [];
-  plugins.proxyFor(entry.snapshot.proxyUrl);
+  plugins.assertCanSend(entry.snapshot.proxyUrl);
   const call = plugins.timedCaller(entry.scope, "model discovery");
   const { models, update } = await callModels(call, provider, entry.request);
 

@@ -72,7 +72,7 @@ async function authorized(
   entry: Entry,
   request: CallerRequest,
 ): Promise<[string | Request, RequestInit]> {
-  plugins.proxyFor(entry.snapshot.proxyUrl);
+  plugins.assertCanSend(entry.snapshot.proxyUrl);
   const auth = plugins.auth(entry.provider);
   const authorization = entry.authorization(auth);
   const url = urlFor(request, authorization);

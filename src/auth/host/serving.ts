@@ -10,20 +10,10 @@ import type { Engine } from "./engine.js";
 import type { Entry } from "./entry.js";
 import type { CredentialStatus, CredentialSummary } from "./types.js";
 
-type Signal = AbortSignal | undefined;
+export type Serving = ReturnType<typeof createServing>;
 
 /** How a request gets its credential. It has no state of its own. */
-export interface Serving {
-  /** The entry, if it can be served at once. */
-  ready(id: string): Entry | undefined;
-  /** The entry, after a look in the store if the id is new. */
-  find(id: string, signal?: Signal): Promise<Entry>;
-  /** The entry, refreshed first if that is needed. */
-  get(id: string, signal?: Signal): Promise<Entry>;
-  refresh(id: string, rejected: { readonly storage: object } | undefined, signal: Signal): Promise<Entry>;
-}
-
-export function createServing({ settings, lifetime, catalog, loader, refresher }: Engine): Serving {
+export function createServing({ settings, lifetime, catalog, loader, refresher }: Engine) {
   const { now, maxStaleMs } = settings;
 
   function enabled(id: string): Entry {
@@ -33,7 +23,8 @@ export function createServing({ settings, lifetime, catalog, loader, refresher }
     return entry;
   }
 
-  async function find(id: string, signal: Signal): Promise<Entry> {
+  /** The entry, after a look in the store if the id is new. */
+  async function find(id: string, signal?: AbortSignal): Promise<Entry> {
     lifetime.assertOpen();
     signal?.throwIfAborted();
     if (!catalog.find(id)) await untilAborted(loader.lookFor(id), signal);
@@ -41,7 +32,7 @@ export function createServing({ settings, lifetime, catalog, loader, refresher }
   }
 
   /** Refreshes what is due, and gives the entry unless its token is known not to work. */
-  async function serve(id: string, signal: Signal): Promise<Entry> {
+  async function serve(id: string, signal?: AbortSignal): Promise<Entry> {
     const failure = await refresher.refreshIfDue(enabled(id), signal);
     signal?.throwIfAborted();
     const entry = enabled(id);
@@ -54,23 +45,24 @@ export function createServing({ settings, lifetime, catalog, loader, refresher }
   return {
     find,
 
-    ready(id) {
+    /** The entry, if it can be served at once. */
+    ready(id: string): Entry | undefined {
       const entry = catalog.find(id);
       if (!entry || lifetime.isClosed) return undefined;
       const time = now();
-      return entry.file.wasCheckedWithin(maxStaleMs, time) && refresher.isReady(entry, time)
-        ? entry
-        : undefined;
+      const isReady = entry.file.wasCheckedWithin(maxStaleMs, time) && refresher.isReady(entry, time);
+      return isReady ? entry : undefined;
     },
 
-    async get(id, signal) {
+    /** The entry, refreshed first if that is needed. */
+    async get(id: string, signal?: AbortSignal): Promise<Entry> {
       const { file } = await find(id, signal);
       if (!file.wasCheckedWithin(maxStaleMs, now())) await untilAborted(file.check(), signal);
       lifetime.assertOpen();
       return serve(id, signal);
     },
 
-    async refresh(id, rejected, signal) {
+    async refresh(id: string, rejected?: { storage: object }, signal?: AbortSignal): Promise<Entry> {
       // What the caller wants replaced is what is stored now, and the store may already hold its successor.
       await untilAborted((await find(id, signal)).file.check(), signal);
       const entry = enabled(id);

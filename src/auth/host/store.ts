@@ -1,7 +1,7 @@
 import { quote } from "../../core/checks.js";
-import { withDeadline } from "../../core/deadline.js";
+import { waitAtMost } from "../../core/deadline.js";
 import { isPluginKitError, PluginKitError } from "../../core/error.js";
-import { inTurn, limiter, type Turn } from "../../core/limiter.js";
+import { limiter, type Turn } from "../../core/limiter.js";
 import { failureCode } from "../../core/network.js";
 
 /**
@@ -51,11 +51,10 @@ export function memoryStore(files: Readonly<Record<string, string>> = {}): Crede
       const lock = locks.get(name) ?? { next: limiter(1), users: 0 };
       locks.set(name, lock);
       const turn = lock.next();
+      lock.users++;
       try {
-        if (lock.users++ > 0) {
-          await withDeadline("", LOCK_WAIT_MS, () => turn.ready).catch(() => Promise.reject(lockTimeout()));
-        }
-        return await inTurn(turn, work);
+        if (!(await waitAtMost(LOCK_WAIT_MS, turn.ready))) throw lockTimeout();
+        return await work();
       } finally {
         turn.release();
         if (--lock.users === 0) locks.delete(name);
