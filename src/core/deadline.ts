@@ -44,15 +44,8 @@ export function withDeadline<T>(
     const expire = () => stop(new PluginKitError("transient", `${what} timed out after ${ms} ms`));
     const timer = startTimer(expire, ms);
     outer?.addEventListener("abort", follow);
-    const run = async () => {
-      try {
-        resolve(await work(() => controller.signal));
-      } catch (error) {
-        reject(error);
-      }
-      finish();
-    };
-    void run();
+    const run = async () => work(() => controller.signal);
+    run().then(resolve, reject).then(finish);
   });
 }
 

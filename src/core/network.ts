@@ -31,10 +31,10 @@ export async function readBody(
     signal?.removeEventListener("abort", cancel);
   }
   const bytes = new Uint8Array(size);
-  for (let offset = size; chunks.length > 0; ) {
-    const chunk = chunks.pop() as Uint8Array;
-    offset -= chunk.byteLength;
+  let offset = 0;
+  for (const chunk of chunks) {
     bytes.set(chunk, offset);
+    offset += chunk.byteLength;
   }
   return bytes;
 }

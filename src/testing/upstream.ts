@@ -1,4 +1,4 @@
-import { isAccountKind, isTimeKind, kindOf } from "../auth/credential/keys.js";
+import { isAccountKey, isTimeKey } from "../auth/credential/keys.js";
 import { tokensIn } from "../auth/credential/tokens.js";
 import { expiryOfReply } from "../auth/providers/tokens.js";
 import type { JsonObject } from "../core/json.js";
@@ -90,7 +90,7 @@ export class Recording {
 
   /** The reply without what only describes its tokens: their lifetime, scope and owner. */
   get bareReply(): JsonObject {
-    const isDetail = (key: string) => isTimeKind(kindOf(key)) || isAccountKind(kindOf(key));
+    const isDetail = (key: string) => isTimeKey(key) || isAccountKey(key);
     return filterKeys(this.reply, (key) => !isDetail(key) && !["id_token", "scope", "ttl"].includes(key));
   }
 

@@ -1,7 +1,7 @@
 import { isObject } from "../../core/checks.js";
 import { own } from "../../core/json-values.js";
 import type { AuthData } from "../plugin/auth-types.js";
-import { isAccountKind, keyName, kindOf } from "./keys.js";
+import { isAccountKey, keyName, kindOf } from "./keys.js";
 import type { Snapshot } from "./snapshot.js";
 import { claimsIn, tokensIn } from "./tokens.js";
 
@@ -25,7 +25,7 @@ export type AccountMatch = "same" | "different" | "unknown";
 function factsOf({ account, storage, metadata, attributes }: Identity): Map<string, string> {
   const facts = new Map<string, Set<string>>();
   const walk = (value: unknown, name: string): void => {
-    const isFact = isAccountKind(kindOf(name));
+    const isFact = isAccountKey(name);
     if (Array.isArray(value)) for (const item of value) walk(item, name);
     else if (isObject(value)) {
       // In { organization: { id } }, the id is the organization's.

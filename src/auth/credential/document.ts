@@ -92,10 +92,6 @@ export const savedLineage = ({ origin, generation, grant, earlier }: Lineage): R
   earlier: nonEmpty(earlier),
 });
 
-/** Whether a file's `type` names this provider, or names none. */
-export const mayBelongTo = (provider: string, { fields }: Document): boolean =>
-  (fields.type ?? provider) === provider;
-
 /** The content that a plugin's `parse` is given. Its `type` is in the usual spelling. */
 export const jsonToParse = ({ json, fields }: Document): JsonObject =>
   fields.type ? { ...json, type: fields.type } : json;

@@ -2,7 +2,7 @@ import type { JsonObject } from "../../core/json.js";
 import { eachLeaf, filterKeys } from "../../core/json-values.js";
 import type { AuthData } from "../plugin/auth-types.js";
 import type { Reserved } from "./document.js";
-import { isAccountKind, isTimeKind, kindOf } from "./keys.js";
+import { isAccountKey, isTimeKey, kindOf } from "./keys.js";
 import { firstGeneration, inPlaceOf, type Lineage, nextGeneration } from "./lineage.js";
 import { digestOf, isLastingKey, isPluginKey, refreshTokenOf, stringsIn } from "./tokens.js";
 
@@ -27,15 +27,14 @@ export interface Grant {
 /** Whether a key may hold what earns tokens. Well-known access tokens and their times are only what is earned. */
 export function mayHoldGrant(key: string): boolean {
   const kind = kindOf(key);
-  return isPluginKey(key) && kind !== "accessToken" && kind !== "idToken" && !isTimeKind(kind);
+  return isPluginKey(key) && kind !== "accessToken" && kind !== "idToken" && !isTimeKey(key);
 }
 
 /** The text under the keys that pass `isWanted`, and the numbers that are ids. Other numbers are only settings. */
 function valuesIn(storage: JsonObject, isWanted: (key: string) => boolean): string[] {
   const values = stringsIn(storage, isWanted);
   eachLeaf(storage, (leaf, key) => {
-    if (typeof leaf === "number" && (/id$/i.test(key) || isAccountKind(kindOf(key))))
-      values.push(String(leaf));
+    if (typeof leaf === "number" && (/id$/i.test(key) || isAccountKey(key))) values.push(String(leaf));
   });
   return values.sort();
 }
@@ -57,13 +56,8 @@ export function grantOf(records: readonly ParsedAuth[]): Grant | undefined {
   }
   const [first] = records;
   if (!first) return undefined;
-  const { storage } = first;
-  return {
-    value: undefined,
-    storage,
-    digest: digestOfStorage(storage),
-    canBeSpent: first.grant === undefined,
-  };
+  const { storage, grant } = first;
+  return { value: undefined, storage, digest: digestOfStorage(storage), canBeSpent: grant === undefined };
 }
 
 /** Whether a refresh has replaced a grant. A storage that stands for one may gain keys and earn access tokens. */
@@ -71,9 +65,8 @@ function isReplaced(before: Grant, after: Grant | undefined): boolean {
   if (!before.canBeSpent) return false;
   if (before.value !== undefined) return before.value !== after?.value;
   const remaining = new Set(valuesIn(after?.storage ?? {}, mayHoldGrant));
-  return valuesIn(filterKeys(before.storage, mayHoldGrant), mayHoldGrant).some(
-    (part) => !remaining.has(part),
-  );
+  const parts = valuesIn(filterKeys(before.storage, mayHoldGrant), mayHoldGrant);
+  return parts.some((part) => !remaining.has(part));
 }
 
 /** A file's lineage after a refresh has turned the grant `before` into `after`. */

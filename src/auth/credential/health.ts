@@ -76,18 +76,20 @@ export function failureAt({ failure }: Health, now: number): Failure | undefined
 
 /** The health after the upstream has rejected the present token. It has a failure if no refresh should follow. */
 export function afterRejection(health: Health, snapshot: Snapshot, now: number): Health {
-  if (failureAt(health, now) || (health.isRejected && snapshot.canRefresh))
-    return { ...health, isRejected: true };
-  const triedSince = Math.max(snapshot.refreshedAt ?? -NEVER, health.failure?.retryAt ?? -NEVER);
+  const { canRefresh, refreshedAt = -NEVER } = snapshot;
+  const isKnownAlready = failureAt(health, now) || (health.isRejected && canRefresh);
+  if (isKnownAlready) return { ...health, isRejected: true };
+
+  const triedSince = Math.max(refreshedAt, health.failure?.retryAt ?? -NEVER);
   const isQuick = Math.abs(now - triedSince) < QUICK_REJECTION_MS;
   const quickRejections = isQuick ? (health.quickRejections ?? 0) + 1 : 0;
-  if (snapshot.canRefresh && quickRejections < FREE_REJECTIONS) return { isRejected: true, quickRejections };
+  if (canRefresh && quickRejections < FREE_REJECTIONS) return { isRejected: true, quickRejections };
 
-  const cause = snapshot.canRefresh ? "each new token" : "the credential, and it cannot be refreshed here";
-  const count = snapshot.canRefresh ? quickRejections - FREE_REJECTIONS + 1 : quickRejections + 1;
+  const cause = canRefresh ? "each new token" : "the credential, and it cannot be refreshed here";
+  const count = canRefresh ? quickRejections - FREE_REJECTIONS + 1 : quickRejections + 1;
   const retryAfterMs = Math.ceil(backoff(count, FIRST_BACKOFF_MS, MAX_BACKOFF_MS, 0));
   const error = new PluginKitError("transient", `The upstream rejects ${cause}`, { retryAfterMs });
-  return { isRejected: true, quickRejections, failure: failureOf(error, count, snapshot.canRefresh, now) };
+  return { isRejected: true, quickRejections, failure: failureOf(error, count, canRefresh, now) };
 }
 
 /** When the credential should next be refreshed, backoff included. */
@@ -95,14 +97,15 @@ export function dueAt(snapshot: Snapshot, health: Health, now: number): number {
   if (!snapshot.canRefresh || snapshot.disabled) return NEVER;
   const { nextRefreshAfter = NEVER, expiresAt = NEVER, refreshedAt } = snapshot;
   const failure = failureAt(health, now);
-  if (!failure)
-    return nextRefreshAfter !== NEVER && isFromTheFuture(refreshedAt, now) ? now : nextRefreshAfter;
+  if (!failure) {
+    const isUntrusted = nextRefreshAfter !== NEVER && isFromTheFuture(refreshedAt, now);
+    return isUntrusted ? now : nextRefreshAfter;
+  }
   const retryAt = retryTime(failure, now);
   if (!failure.isRetried) return Math.max(retryAt, nextRefreshAfter);
   // A store that cannot be written puts a refresh off only while the token still works.
-  return failure.error.code === "store-failed" && failure.at < expiresAt
-    ? Math.min(retryAt, expiresAt)
-    : retryAt;
+  const wasPutOff = failure.error.code === "store-failed" && failure.at < expiresAt;
+  return wasPutOff ? Math.min(retryAt, expiresAt) : retryAt;
 }
 
 /** Why the access token cannot be served, if it cannot. A failed or dead grant does not stop a token that works. */

@@ -91,8 +91,6 @@ export interface OperatorSettings {
   readonly fault: string | undefined;
 }
 
-const DEFAULTS: OperatorSettings = { priority: 0, excludedModels: [], headers: {}, fault: undefined };
-
 /** A number, or text that spells one. */
 function readPriority(value: unknown, at: Cursor): number {
   const priority = typeof value === "string" ? Number(value) : (value ?? 0);
@@ -122,7 +120,6 @@ function readHeaders(value: unknown, at: Cursor): Record<string, string> {
 /** Reads a file's settings. One that cannot be read is reported and ignored, because the credential still works. */
 export function readOperatorSettings(json: JsonObject): OperatorSettings {
   const keys = Object.keys(json).filter((key) => kindOf(key) === "setting");
-  if (keys.length === 0) return DEFAULTS;
   const at = newCursor();
   function setting(name: string): unknown {
     const values = keys.filter((key) => keyName(key) === keyName(name)).map((key) => json[key]);

@@ -50,18 +50,15 @@ const KINDS = new Map(
 
 export const kindOf = (key: string): KeyKind | undefined => KINDS.get(key) ?? KINDS.get(keyName(key));
 
-export const isTokenKind = (kind: KeyKind | undefined): boolean =>
-  kind === "refreshToken" ||
-  kind === "accessToken" ||
-  kind === "idToken" ||
-  kind === "apiKey" ||
-  kind === "token";
+/** A test of whether a key is a well-known one, of any of these kinds. */
+export const isOfKind =
+  (...kinds: readonly KeyKind[]) =>
+  (key: string): boolean =>
+    kinds.includes(kindOf(key) as KeyKind);
 
-export const isTimeKind = (kind: KeyKind | undefined): boolean =>
-  kind === "expiry" || kind === "issued" || kind === "lifetime";
-
-export const isAccountKind = (kind: KeyKind | undefined): boolean =>
-  kind === "person" || kind === "workspace";
+export const isTokenKey = isOfKind("refreshToken", "accessToken", "idToken", "apiKey", "token");
+export const isTimeKey = isOfKind("expiry", "issued", "lifetime");
+export const isAccountKey = isOfKind("person", "workspace");
 
 /** Whether a key of the plugin's own ends as a secret's name does: `client_secret` does, and `max_tokens` does not. */
 export const isOwnSecretKey = (key: string): boolean =>

@@ -1,9 +1,9 @@
 import type { JsonObject } from "../../core/json.js";
 import { filterKeys, isAlike, type JsonDraft, nonEmpty, own, put, sameJson } from "../../core/json-values.js";
 import { matchAccounts } from "./account.js";
-import { type Change, documentOf, mayBelongTo } from "./document.js";
+import { type Change, documentOf } from "./document.js";
 import { isHostKey, withHostKeys } from "./host-keys.js";
-import { isTokenKind, kindOf } from "./keys.js";
+import { isTokenKey } from "./keys.js";
 import { carriedOver, remembered, type Times } from "./schedule.js";
 import type { Snapshot } from "./snapshot.js";
 import { hasNewTokens, textsIn } from "./tokens.js";
@@ -27,13 +27,10 @@ export function writeUpdate(json: JsonObject, storage: JsonObject, update: Updat
     Object.hasOwn(json, rotation.topKey) ? rotation : { ...rotation, wasReadElsewhere: true },
   );
   const replacedElsewhere = new Set<string>();
-  const result: JsonDraft = {
-    ...followRotations(
-      json,
-      rotations,
-      (rotation) => rotation.wasReadElsewhere && replacedElsewhere.add(rotation.topKey),
-    ),
-  };
+  function noteReplaced({ wasReadElsewhere, topKey }: Rotation): void {
+    if (wasReadElsewhere) replacedElsewhere.add(topKey);
+  }
+  const result: JsonDraft = { ...followRotations(json, rotations, noteReplaced) };
   for (const [key, next] of Object.entries(update.storage)) {
     if (replacedElsewhere.has(key)) continue;
     // The file may hold more under a key than the plugin read from it.
@@ -62,7 +59,8 @@ function stillApplies(base: JsonObject, latest: JsonObject, update: Update, isRe
   const inLatest = textsIn(latest);
   const replaced = update.rotations.filter(({ last }) => inBase.has(last));
   const stillHeld = replaced.filter(({ last, next }) => inLatest.has(last) || inLatest.has(next));
-  const isOfToken = ({ key }: Rotation) => isTokenKind(kindOf(key));
+  const isOfToken = ({ key }: Rotation) => isTokenKey(key);
+  // A well-known token settles it. Without one, the other values that were replaced and the account must tell.
   if (replaced.some(isOfToken)) return stillHeld.some(isOfToken);
   if (isRefresh && replaced.length > 0 && stillHeld.length === replaced.length) return true;
   if (matchAccounts({ storage: base }, { storage: latest }) === "different") return false;
@@ -80,7 +78,8 @@ export function mergeChange(snapshot: Snapshot, storage: JsonObject, update: Upd
   const ours = writeUpdate(base, storage, update);
 
   return (latest) => {
-    if (!latest || !mayBelongTo(provider, latest)) return latest;
+    // A file with no type may be any plugin's.
+    if (!latest || (latest.fields.type ?? provider) !== provider) return latest;
     if (!stillApplies(base, latest.json, update, times !== undefined)) return latest;
 
     const [from, theirs] = followRotations([base, latest.json] as const, update.rotations);

@@ -21,7 +21,7 @@ import {
 import type { LoginGroup } from "./file-names.js";
 import { grantOf } from "./grant.js";
 import { isHostKey, withHostKeys } from "./host-keys.js";
-import { isAccountKind, isOwnSecretKey, isTimeKind, isTokenKind, keyName, kindOf } from "./keys.js";
+import { isAccountKey, isOwnSecretKey, isTimeKey, isTokenKey, keyName, kindOf } from "./keys.js";
 import { firstGeneration, inPlaceOf, type Lineage } from "./lineage.js";
 import { issuedKeys, type KeptChange } from "./refreshed.js";
 import { planned, remembered, timesIn } from "./schedule.js";
@@ -58,7 +58,7 @@ function keepsRefreshToken(old: Replaced | undefined, next: JsonObject): boolean
 function tokensByName(storage: JsonObject): Map<string, string> {
   const found: { name: string; token: string; depth: number }[] = [];
   eachLeaf(storage, (leaf, key, depth) => {
-    const token = typeof leaf === "string" && isTokenKind(kindOf(key)) && leaf.trim();
+    const token = typeof leaf === "string" && isTokenKey(key) && leaf.trim();
     if (token) found.push({ name: keyName(key), token, depth });
   });
   return new Map(found.sort((a, b) => b.depth - a.depth).map(({ name, token }) => [name, token]));
@@ -77,18 +77,17 @@ function withoutOldTokens(json: JsonObject, { snapshot, isSameAccount }: Replace
     return successor ? [{ key: name, topKey: name, last, next: successor }] : [];
   });
   const kept = dropLeaves(
-    filterKeys(json, (key) => !isTimeKind(kindOf(key))),
+    filterKeys(json, (key) => !isTimeKey(key)),
     (leaf, key) => typeof leaf === "string" && ended.get(keyName(key)) === leaf.trim(),
   );
   return followRotations(kept, rotations);
 }
 
-const isPersonalKey = (key: string) =>
-  isTokenKind(kindOf(key)) || isAccountKind(kindOf(key)) || isOwnSecretKey(key);
+const isPersonalKey = (key: string) => isTokenKey(key) || isAccountKey(key) || isOwnSecretKey(key);
 
 /** Whether a value is, or holds, a secret or the name of an account. */
 const isPersonal = (key: string, value: unknown): boolean =>
-  isAccountKind(kindOf(key)) || stringsIn({ [key]: value }, isPersonalKey).length > 0;
+  isAccountKey(key) || stringsIn({ [key]: value }, isPersonalKey).length > 0;
 
 /** The keys of a file that are its account's: its secrets, its names, and what logins and refreshes wrote. */
 function accountKeys(json: JsonObject, { document: { reserved }, grant }: Snapshot): string[] {

@@ -131,9 +131,8 @@ export const holdsSameTokens = (last: Snapshot, next: Snapshot | undefined): boo
 /** Whether a file has an access token that `seen` lacks. A new grant alone gives a request nothing new to send. */
 export function hasUnseenToken(snapshot: Snapshot, seen: unknown): boolean {
   const texts = textsIn(seen);
-  return possibleTokensIn(storagesOf(snapshot)).some(
-    (token) => token !== snapshot.grant?.value && !texts.has(token),
-  );
+  const tokens = possibleTokensIn(storagesOf(snapshot));
+  return tokens.some((token) => token !== snapshot.grant?.value && !texts.has(token));
 }
 
 /** Whether a file has gained an access token since `last`. */

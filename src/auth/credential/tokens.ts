@@ -4,7 +4,7 @@ import type { JsonObject } from "../../core/json.js";
 import { parseShallowJson } from "../../core/json-text.js";
 import { eachLeaf, filterKeys } from "../../core/json-values.js";
 import { isHostKey } from "./host-keys.js";
-import { isTimeKind, isTokenKind, type KeyKind, kindOf } from "./keys.js";
+import { isOfKind, isTimeKey, isTokenKey, type KeyKind, kindOf } from "./keys.js";
 
 /** The non-blank strings, at any depth, whose key passes `isWanted`. */
 export function stringsIn(storage: unknown, isWanted: (key: string) => boolean): string[] {
@@ -21,18 +21,18 @@ export const textsIn = (json: unknown): ReadonlySet<unknown> => new Set(stringsI
 
 /** The tokens under well-known keys: those of one kind, or else all. */
 export const tokensIn = (storage: unknown, kind?: KeyKind): string[] =>
-  stringsIn(storage, (key) => (kind ? kindOf(key) === kind : isTokenKind(kindOf(key))));
+  stringsIn(storage, kind ? isOfKind(kind) : isTokenKey);
 
 /** Whether a storage's key is a well-known time, or has a well-known token at any depth. */
 export const isTokenOrTime = (key: string, value: unknown): boolean =>
-  isTimeKind(kindOf(key)) || tokensIn({ [key]: value }).length > 0;
+  isTimeKey(key) || tokensIn({ [key]: value }).length > 0;
 
 /** Whether a key is the plugin's, and not the host's or one of the operator's well-known ones. */
 export const isPluginKey = (key: string): boolean =>
   !isHostKey(key) && key !== "label" && kindOf(key) !== "setting";
 
 /** Whether a key is the plugin's, and holds no time. */
-export const isLastingKey = (key: string): boolean => isPluginKey(key) && !isTimeKind(kindOf(key));
+export const isLastingKey = (key: string): boolean => isPluginKey(key) && !isTimeKey(key);
 
 /** A short name for a long random text. It is part of the file format, and too short to give the text away. */
 export const digestOf = (text: string): string =>
@@ -88,14 +88,10 @@ export function checkUnmasked(storage: unknown, at: Cursor): void {
   eachLeaf(storage, (leaf, key) => {
     if (typeof leaf !== "string" || !isPluginKey(key)) return;
     // Under any name, a run of bullets is a mask.
-    const mask = isTokenKind(kindOf(key)) ? /[^ -~]|\*{3}|\.{3}/ : /[•●]{3}/;
+    const mask = isTokenKey(key) ? /[^ -~]|\*{3}|\.{3}/ : /[•●]{3}/;
     if (!mask.test(leaf.trim())) return;
-    report(
-      at,
-      key,
-      "masked",
-      "looks masked, or has a character that no header can carry; paste the whole value",
-    );
+    const cause = "looks masked, or has a character that no header can carry; paste the whole value";
+    report(at, key, "masked", cause);
   });
 }
 

@@ -23,7 +23,7 @@ import {
 import { isRedacted } from "../../core/redaction/secrets.js";
 import { readTime, spelledLike, timeOf } from "../../core/time.js";
 import { isHostKey } from "./host-keys.js";
-import { isTokenKind, type KeyKind, keyName, kindOf } from "./keys.js";
+import { isOfKind, isTokenKey, type KeyKind, keyName, kindOf } from "./keys.js";
 import { refreshTokenOf, stringsIn } from "./tokens.js";
 
 /** A value that was replaced. */
@@ -47,17 +47,16 @@ export interface Rotation {
 function isCopy(rotation: Rotation, key: string, hasScheme: boolean): boolean {
   const hasItsName = keyName(key) === keyName(rotation.key);
   if (hasScheme || (hasItsName && rotation.wasReadElsewhere)) return true;
-  const isToken = isTokenKind(kindOf(rotation.key)) || isTokenKind(kindOf(key));
+  const isToken = isTokenKey(rotation.key) || isTokenKey(key);
   return isToken && (hasItsName || !rotation.isStillUsed);
 }
 
-const isRefreshToken = (key: string) => kindOf(key) === "refreshToken";
+const isRefreshToken = isOfKind("refreshToken");
+const isMoment = isOfKind("expiry", "issued");
 
 /** Times match as moments, however they are spelled. Other values match as they are. */
-function identityOf(value: unknown, key: string): unknown {
-  const kind = kindOf(key);
-  return kind === "expiry" || kind === "issued" ? `\0${kind} ${readTime(value)}` : value;
-}
+const comparable = (value: unknown, key: string): unknown =>
+  isMoment(key) ? `\0${kindOf(key)} ${readTime(value)}` : value;
 
 /**
  * A copy of `json` in which each copy of a replaced token, or of one of its times, is the new one. No other
@@ -71,25 +70,31 @@ export function followRotations<T>(
   if (rotations.length === 0) return json;
   const byValue = new Map<unknown, Rotation[]>();
   for (const rotation of rotations) {
-    const identity = identityOf(rotation.last, rotation.key);
-    if (!byValue.get(identity)?.push(rotation)) byValue.set(identity, [rotation]);
+    const last = comparable(rotation.last, rotation.key);
+    const equal = byValue.get(last) ?? [];
+    equal.push(rotation);
+    byValue.set(last, equal);
   }
 
   return mapLeaves(json, (leaf, key) => {
     const [scheme = ""] = (typeof leaf === "string" && /^(?:Bearer|Basic|Token|Key) /i.exec(leaf)) || [];
     const value = typeof leaf === "string" ? leaf.slice(scheme.length).trim() : leaf;
-    const identity = identityOf(value, key);
-    const equal = byValue.get(identity);
+    const equal = byValue.get(comparable(value, key));
     if (!equal || isHostKey(key)) return leaf;
 
-    const isTime = identity !== value;
-    const copied = isTime ? equal : equal.filter((rotation) => isCopy(rotation, key, scheme !== ""));
+    if (isMoment(key)) {
+      const [rotation] = equal;
+      const time = readTime(leaf) && readTime(rotation?.next);
+      if (!rotation || !time) return leaf;
+      onFollow?.(rotation);
+      return spelledLike(leaf, time);
+    }
+
+    const copied = equal.filter((rotation) => isCopy(rotation, key, scheme !== ""));
     // One string may have served as both tokens. A copy then follows the one whose role it has.
     const rotation = copied.find((other) => isRefreshToken(other.key) === isRefreshToken(key)) ?? copied[0];
-    const time = isTime && readTime(leaf) && readTime(rotation?.next);
-    if (!rotation || (isTime && !time)) return leaf;
+    if (!rotation) return leaf;
     onFollow?.(rotation);
-    if (time) return spelledLike(leaf, time);
     return scheme ? scheme + rotation.next : rotation.next;
   });
 }
@@ -181,7 +186,7 @@ function rotationsOf(before: Mutable, changed: JsonObject): Rotation[] {
   );
   const replaced = new Set<unknown>(rotations.map(({ last }) => last));
   // What the metadata repeats is a copy. Go's host merges those into the storage.
-  const isOwn = (key: string) => !Object.hasOwn(before.metadata, key) || kindOf(key) === "refreshToken";
+  const isOwn = (key: string) => !Object.hasOwn(before.metadata, key) || isRefreshToken(key);
   /** The kinds of key under which each replaced value is still found. */
   const remaining = new Map<unknown, Set<KeyKind | undefined>>();
   eachLeaf(filterKeys({ ...before.storage, ...changed }, isOwn), (leaf, key) => {
@@ -192,10 +197,9 @@ function rotationsOf(before: Mutable, changed: JsonObject): Rotation[] {
   const hadRefreshToken = refreshTokenOf(before.storage) !== undefined;
   return rotations.map((rotation) => {
     const kinds = remaining.get(rotation.last);
-    const otherRole = kindOf(rotation.key) === "refreshToken" ? "accessToken" : "refreshToken";
-    return kinds && (kinds.has(otherRole) || !hadRefreshToken)
-      ? { ...rotation, isStillUsed: true }
-      : rotation;
+    const otherRole = isRefreshToken(rotation.key) ? "accessToken" : "refreshToken";
+    const isStillUsed = kinds && (kinds.has(otherRole) || !hadRefreshToken);
+    return isStillUsed ? { ...rotation, isStillUsed } : rotation;
   });
 }
 

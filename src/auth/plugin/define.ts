@@ -1,4 +1,13 @@
-import { type Cursor, callable, checked, nonBlank, object, optional, report } from "../../core/checks.js";
+import {
+  type Cursor,
+  callable,
+  checked,
+  inside,
+  nonBlank,
+  object,
+  optional,
+  report,
+} from "../../core/checks.js";
 import { PluginKitError } from "../../core/error.js";
 import type { JsonObject, Storable } from "../../core/json.js";
 import type { AuthProvider, Awaitable, Metadata } from "./auth-types.js";
@@ -93,11 +102,11 @@ export function definePlugin<S extends Storable<S> = JsonObject>(
 ): ProviderPlugin<S> {
   checked("invalid-argument", "plugin", (at) => {
     const { metadata, auth, models } = object(plugin, at) ?? {};
-    const inMetadata = { path: ["metadata"], issues: at.issues };
+    const inMetadata = inside(at, "metadata");
     const about = object(metadata, inMetadata);
     if (about)
       for (const key of ["name", "version", "author", "repository"]) nonBlank(about[key], inMetadata, key);
-    if (auth) checkAuthShape(auth, { path: ["auth"], issues: at.issues });
+    if (auth) checkAuthShape(auth, inside(at, "auth"));
     else if (!models) report(at, undefined, "missing-field", "needs auth, models or both");
   });
   return plugin;

@@ -2,7 +2,7 @@ import { anyText, type Cursor, isBlank, isObject, optional, report } from "../..
 import type { JsonObject, JsonValue } from "../../core/json.js";
 import { type JsonDraft, put } from "../../core/json-values.js";
 import { isHostKey } from "../credential/host-keys.js";
-import { type KeyKind, keyName, kindOf } from "../credential/keys.js";
+import { isOfKind, type KeyKind, keyName, kindOf } from "../credential/keys.js";
 import type { ParseRequest } from "../plugin/auth-types.js";
 import { providerId } from "../plugin/define.js";
 import type { ProviderOptions } from "./options.js";
@@ -34,7 +34,7 @@ const TOKEN_HOLDER = /^(?:tokens?|o?auth|credentials?)$/i;
 
 /** A file's values: those at the top, and then those in an object that holds tokens of one of `kinds`. */
 export function fieldsOf(json: JsonObject, kinds: readonly KeyKind[]): Field[] {
-  const isWanted = (key: string) => kinds.includes(kindOf(key) as KeyKind);
+  const isWanted = isOfKind(...kinds);
   const isToken = (key: string, value: unknown): value is string =>
     isWanted(key) && typeof value === "string";
   // A blank token must not hide a real one.
@@ -86,10 +86,11 @@ export function tokenIn(fields: readonly Field[], name: string, at: Cursor): str
 
 /** The rest of the file, for `storage`: every value that is not of one of `kinds`. */
 export function otherValues(fields: readonly Field[], kinds: readonly KeyKind[]): JsonDraft {
+  const isRead = isOfKind(...kinds);
   const values: JsonDraft = {};
   for (const { key, value } of fields) {
     // A value at the top comes before a nested one, and wins.
-    const isOther = !kinds.includes(kindOf(key) as KeyKind) && !isHostKey(key) && !Object.hasOwn(values, key);
+    const isOther = !isRead(key) && !isHostKey(key) && !Object.hasOwn(values, key);
     if (isOther) put(values, key, value as JsonValue);
   }
   return values;
