@@ -32,7 +32,7 @@ export function report(
   severity: Issue["severity"] = "error",
 ): undefined {
   let path = "";
-  for (const step of key === undefined ? at.path : [...at.path, key]) {
+  for (const step of inside(at, key).path) {
     if (typeof step === "number") path += `[${step}]`;
     else path += /^[\w$-]{1,200}$/.test(step) ? (path && ".") + step : `[${quote(step)}]`;
   }

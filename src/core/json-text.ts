@@ -20,13 +20,14 @@ function countUpTo(limit: number, text: string, character: string): number {
 
 /** Found from the text, because parsing millions of brackets takes seconds. */
 function nestsTooDeep(text: string, maxDepth: number): boolean {
+  // Most text has too few brackets to be too deep, and counting them is quicker than reading it.
   if (countUpTo(maxDepth, text, "{") + countUpTo(maxDepth, text, "[") <= maxDepth) return false;
   let depth = 0;
   let isQuoted = false;
   for (let at = 0; at < text.length; at++) {
     const character = text[at];
     if (character === '"') isQuoted = !isQuoted;
-    else if (isQuoted) at += Number(character === "\\");
+    else if (isQuoted) at += character === "\\" ? 1 : 0;
     else if (character === "}" || character === "]") depth--;
     else if ((character === "{" || character === "[") && ++depth > maxDepth) return true;
   }
@@ -86,7 +87,9 @@ export function stringifyExact(value: JsonObject, source: string | undefined, in
   if (source === undefined || !someLeaf(value, isRounded)) return text;
   const spellings = new Map<string, { all: string[]; used: number }>();
   mapRounded(source, (name, spelling) => {
-    if (!spellings.get(name)?.all.push(spelling)) spellings.set(name, { all: [spelling], used: 0 });
+    const known = spellings.get(name) ?? { all: [], used: 0 };
+    known.all.push(spelling);
+    spellings.set(name, known);
     return "";
   });
   return mapRounded(text, (name, spelling) => {

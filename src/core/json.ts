@@ -51,15 +51,8 @@ function diagnose(json: string, engineMessage: string): string {
 /** Freezes parsed JSON in place. Returns false if it nests deeper than {@link MAX_DEPTH}. */
 export function deepFreeze(value: object, depth = 1): boolean {
   if (depth > MAX_DEPTH) return false;
-  if (Array.isArray(value)) {
-    for (const item of value) {
-      if (typeof item === "object" && item !== null && !deepFreeze(item, depth + 1)) return false;
-    }
-  } else {
-    for (const key in value) {
-      const item = (value as JsonObject)[key];
-      if (typeof item === "object" && item !== null && !deepFreeze(item, depth + 1)) return false;
-    }
+  for (const item of Object.values(value)) {
+    if (typeof item === "object" && item !== null && !deepFreeze(item, depth + 1)) return false;
   }
   Object.freeze(value);
   return true;

@@ -78,7 +78,7 @@ export class Catalog {
 
   find(id: string): Entry | undefined {
     const entry = this.#entries.get(id);
-    return entry?.file.snapshot && entry;
+    return entry?.file.snapshot ? entry : undefined;
   }
 
   /** The file that has this id, or had it before it went missing. */
@@ -90,15 +90,13 @@ export class Catalog {
   entry(id: string): Entry {
     const entry = this.find(id);
     if (entry) return entry;
+    const missing = `There is no credential ${quote(String(id))}`;
     const reason = this.#files.get(id)?.error?.message;
-    throw new PluginKitError(
-      "not-found",
-      `There is no credential ${quote(String(id))}${reason ? `: ${reason}` : ""}`,
-    );
+    throw new PluginKitError("not-found", reason ? `${missing}: ${reason}` : missing);
   }
 
   entriesIn(file: CredentialFile): readonly Entry[] {
-    return (this.#present.has(file) && this.#entriesByFile.get(file)) || [];
+    return this.#present.has(file) ? (this.#entriesByFile.get(file) ?? []) : [];
   }
 
   entries(): Entry[] {

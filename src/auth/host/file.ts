@@ -157,6 +157,7 @@ export class CredentialFile {
     this.#context.lifetime.extend(saved);
     this.#text = undefined;
 
+    // Only a login's change can make a file that is not there.
     const created = this.snapshot ? undefined : change(undefined);
     const document = created ?? change(this.#snapshot?.document);
     if (document && document !== this.#snapshot?.document) {
@@ -257,7 +258,8 @@ export class CredentialFile {
     if (last && sameJson(last.json, document.json)) return last;
     const claim = await this.#context.plugins.claim(this.name, document);
     // A login's own records are served even if the plugin's `parse` does not know them.
-    return claim ?? (last && !last.json && last.provider === document.fields.type ? last : undefined);
+    const isFromLogin = last && !last.json && last.provider === document.fields.type;
+    return claim ?? (isFromLogin ? last : undefined);
   }
 
   /** `next` is `undefined` for a missing file, and `null` for one that no plugin claims. */
@@ -269,6 +271,7 @@ export class CredentialFile {
     // The earlier state is never announced: `keep` puts the live tokens back before anyone can look.
     if (last && next && isOldSave(next, last, this.#context.isRevoked(this)))
       void this.keep(catchUp(next, last));
+    // If that changed the snapshot, `keep` has already said so.
     if (this.snapshot === (next ?? undefined)) this.#context.onChange(this, isOurs);
   }
 

@@ -104,15 +104,17 @@ export class Grants {
     this.#note(claim.provider, lineage, file.name);
     for (const holder of this.#relativesOf(file, before)) this.#offer(holder, refreshed);
     this.#unsaved.set(file, refreshed);
-    void file.saved?.then(() => file.unsavedReason ?? this.#unsaved.delete(file));
+    void file.saved?.then(() => {
+      if (!file.unsavedReason) this.#unsaved.delete(file);
+    });
   }
 
   #locksFor(file: CredentialFile): Locks {
-    const { lastSnapshot } = file;
-    const key = keyOf(lastSnapshot);
-    if (!key) return {};
-    const lineage = `${lastSnapshot?.claim.provider} ${lastSnapshot?.lineage?.origin}`;
-    const hasRelatives = this.#relativesOf(file, lastSnapshot).length > 0;
+    const snapshot = file.lastSnapshot;
+    const key = keyOf(snapshot);
+    if (!snapshot || !key) return {};
+    const lineage = `${snapshot.claim.provider} ${snapshot.lineage?.origin}`;
+    const hasRelatives = this.#relativesOf(file, snapshot).length > 0;
     return {
       grant: `.grant-${digestOf(key)}.json`,
       lineage: hasRelatives ? `.lineage-${digestOf(lineage)}.json` : undefined,

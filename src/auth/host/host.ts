@@ -72,6 +72,7 @@ export function createAuthHost(options: AuthHostOptions): AuthHost {
     list: () => summaries(catalog.entries()).sort((a, b) => (a.id < b.id ? -1 : 1)),
 
     get(id: string, options?: GetOptions<object>) {
+      // Every request comes this way, so a credential that is ready costs no new promise.
       const entry = options === undefined && serving.ready(id);
       return (entry ? entry.credential : get(id, options)) as never;
     },
@@ -95,7 +96,11 @@ export function createAuthHost(options: AuthHostOptions): AuthHost {
       const { file, record, provider } = await serving.find(id);
       assertNotBorrowed(file);
       const change = editChange(record.key, provider, edit);
-      await file.save(() => catalog.entry(id) && { change });
+      await file.save(() => {
+        // This throws if the newest content no longer has the credential.
+        catalog.entry(id);
+        return { change };
+      });
     },
 
     async remove(id) {

@@ -103,7 +103,7 @@ export class Loader {
     return isGiven(text) && !(await this.#list()).has(file.name);
   }
 
-  async #lookFor(id: string): Promise<void> {
+  async #lookFor(id: string): Promise<unknown> {
     const { store, now, maxStaleMs } = this.#settings;
     const name = id.replace(/#\d+$/, "");
     const known = this.#catalog.fileOf(id) ?? this.#catalog.known(name);
@@ -111,9 +111,9 @@ export class Loader {
     else if (isFileName(name) && isGiven(await store.read(name))) await this.scan();
     if (this.#catalog.find(id)) return;
     // A plugin's own id does not name its file. Unknown ids must not cost a listing each.
-    if (timeLeft(this.#missedAt, maxStaleMs, now()) > 0) return void (await this.#reading);
+    if (timeLeft(this.#missedAt, maxStaleMs, now()) > 0) return this.#reading;
     this.#missedAt = now();
-    await this.scan();
+    return this.scan();
   }
 
   async #list(): Promise<Set<string>> {
@@ -138,7 +138,8 @@ export class Loader {
       const isListed = names.delete(file.name);
       if (file.isBusy && !file.isMissing) continue;
       const hasComeOrGone = isListed === file.isMissing;
-      const isStale = isListed && !file.wasCheckedWithin(rereadMs, now) && rereads++ < MAX_REREADS;
+      const isStale = isListed && rereads < MAX_REREADS && !file.wasCheckedWithin(rereadMs, now);
+      if (isStale) rereads++;
       if (hasComeOrGone || file.error || isStale) names.add(file.name);
       else if (!isListed && !file.wasCheckedWithin(MISSING_MS, now)) this.#catalog.forget(file);
     }

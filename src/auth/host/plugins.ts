@@ -31,6 +31,7 @@ export class Plugins {
     this.#settings = settings;
     checked("invalid-argument", "host options", (at) => {
       for (const item of list(object, settings.plugins, at, "plugins") ?? []) {
+        // An item is a whole plugin, or only its auth provider.
         const isPlugin = !("identifier" in item) && ("auth" in item || "models" in item);
         const plugin = (isPlugin ? item : { auth: item }) as unknown as ProviderPlugin;
         if (plugin.auth) {

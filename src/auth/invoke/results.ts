@@ -84,18 +84,14 @@ export function readParseResult(value: unknown): readonly ParsedAuth[] | undefin
   });
 }
 
+const STATE_RULE = 'must be 1 to 128 of A-Z, a-z, 0-9, "-", "_" and ".", with no ".."';
+
 export function readStartResult(value: unknown): StartLoginResult {
   return checked("invalid-message", "result of startLogin", (at) => {
     const result = object(value, at) ?? {};
     const state = nonBlank(result.state, at, "state")?.trim();
-    if (state !== undefined && (!/^[\w.-]{1,128}$/.test(state) || state.includes(".."))) {
-      report(
-        at,
-        "state",
-        "invalid-state",
-        'must be 1 to 128 of A-Z, a-z, 0-9, "-", "_" and ".", with no ".."',
-      );
-    }
+    if (state !== undefined && (!/^[\w.-]{1,128}$/.test(state) || state.includes("..")))
+      report(at, "state", "invalid-state", STATE_RULE);
     return defined({
       url: nonBlank(result.url, at, "url"),
       state,

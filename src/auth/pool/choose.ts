@@ -3,14 +3,14 @@ import { checksum } from "../../core/bytes.js";
 // Which account a request goes to next. These are pure functions over plain lists.
 
 /** An account's place in line. Times here count events: 0 is never, and higher is later. */
-export interface Turn {
+export interface Place {
   readonly id: string;
   readonly priority: number;
   readonly triedAt: number;
 }
 
 /** An account that could take a request, and how it has done with the request's model. */
-export interface Candidate extends Turn {
+export interface Candidate extends Place {
   /** It has failed lately. */
   readonly isLast: boolean;
   /** It has no token until a refresh ends. */
@@ -33,21 +33,21 @@ type Order<T = Candidate> = (a: T, b: T) => number;
 export const isWell = ({ isLast, isRefreshing }: Candidate): boolean => !isLast && !isRefreshing;
 
 const byHealth: Order = (a, b) => Number(isWell(b)) - Number(isWell(a));
-const byPriority: Order<Turn> = (a, b) => b.priority - a.priority;
-const byId: Order<Turn> = (a, b) => (a.id < b.id ? -1 : 1);
-const byLongestUntried: Order<Turn> = (a, b) => a.triedAt - b.triedAt || byPriority(a, b) || byId(a, b);
+const byPriority: Order<Place> = (a, b) => b.priority - a.priority;
+const byId: Order<Place> = (a, b) => (a.id < b.id ? -1 : 1);
+const byLongestUntried: Order<Place> = (a, b) => a.triedAt - b.triedAt || byPriority(a, b) || byId(a, b);
 
 /** Rendezvous hashing: every process gives a conversation the same order of accounts. */
-function byHash(conversation: string): Order<Turn> {
+function byHash(conversation: string): Order<Place> {
   const seed = checksum(conversation);
-  function score({ id }: Turn): number {
+  function score({ id }: Place): number {
     const product = Math.imul(seed ^ checksum(id), 0x9e3779b1);
     return Math.imul(product ^ (product >>> 15), 0x85ebca6b);
   }
   return (a, b) => score(a) - score(b) || byId(a, b);
 }
 
-function byStrategy(strategy: Strategy, conversation: string | undefined): Order<Turn> {
+function byStrategy(strategy: Strategy, conversation: string | undefined): Order<Place> {
   if (strategy === "fill-first") return byId;
   return conversation === undefined ? byLongestUntried : byHash(conversation);
 }
@@ -65,13 +65,13 @@ function best<T>(
 
 /** The account whose turn it is to take a new request, among those that pass `isEligible`. */
 export function chooseInTurn(
-  turns: readonly Turn[],
+  places: readonly Place[],
   strategy: Strategy,
   conversation: string | undefined,
-  isEligible: (turn: Turn) => boolean,
-): Turn | undefined {
+  isEligible: (place: Place) => boolean,
+): Place | undefined {
   const amongEquals = byStrategy(strategy, conversation);
-  return best(turns, (a, b) => byPriority(a, b) || amongEquals(a, b), isEligible);
+  return best(places, (a, b) => byPriority(a, b) || amongEquals(a, b), isEligible);
 }
 
 /** Those that pass `hasServed` go first: the one whose record has been clean longest, and then that served last. */

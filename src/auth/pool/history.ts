@@ -1,5 +1,5 @@
 import { backoff, timeLeft } from "../../core/deadline.js";
-import type { Candidate, Turn } from "./choose.js";
+import type { Candidate, Place } from "./choose.js";
 import type { Account } from "./port.js";
 
 /** A time for which an account is passed over. */
@@ -34,7 +34,7 @@ interface ModelHistory {
   limit?: Wait | undefined;
 }
 
-interface AccountHistory extends Turn {
+interface AccountHistory extends Place {
   priority: number;
   triedAt: number;
   hasServed: boolean;
@@ -64,21 +64,21 @@ export class History {
   /** The id of the account that gave each reply. */
   readonly servedBy = new WeakMap<Response, string>();
   readonly #accounts = new Map<string, AccountHistory>();
-  readonly #turns = new WeakMap<readonly Account[], readonly Turn[]>();
+  readonly #places = new WeakMap<readonly Account[], readonly Place[]>();
   #events = 0;
   /** Account ids, by the name of a conversation or a response. When the newer map is full, the older is dropped. */
   #newerNames = new Map<string, string>();
   #olderNames = new Map<string, string>();
 
   /** The accounts' places in line. They stay current for as long as the list of accounts does. */
-  turnsOf(accounts: readonly Account[]): readonly Turn[] {
-    const turns =
-      this.#turns.get(accounts) ??
+  placesOf(accounts: readonly Account[]): readonly Place[] {
+    const places =
+      this.#places.get(accounts) ??
       accounts.map(({ id, snapshot }) =>
         Object.assign(this.#account(id), { priority: snapshot.settings.priority }),
       );
-    this.#turns.set(accounts, turns);
-    return turns;
+    this.#places.set(accounts, places);
+    return places;
   }
 
   /** The account as a choice for a model, or nothing while it rests. */
@@ -88,16 +88,16 @@ export class History {
     isRefreshing: boolean,
     now: number,
   ): Candidate | undefined {
-    const account = this.#accounts.get(id);
-    const history = account?.models.get(model);
+    const account = this.#account(id);
+    const history = account.models.get(model);
     if (leftOf(history?.limit, now) > 0) return undefined;
     return {
       id,
       priority: snapshot.settings.priority,
-      isLast: leftOf(account?.setback, now) > 0 || leftOf(history?.setback, now) > 0,
+      isLast: leftOf(account.setback, now) > 0 || leftOf(history?.setback, now) > 0,
       isRefreshing,
-      triedAt: account?.triedAt ?? 0,
-      hasServedAny: account?.hasServed ?? false,
+      triedAt: account.triedAt,
+      hasServedAny: account.hasServed,
       servedAt: history?.servedAt ?? 0,
       hasRefused: history?.hasRefused ?? false,
       faultedAt: history?.faultedAt ?? 0,
@@ -121,9 +121,9 @@ export class History {
       if (wait && leftOf(wait, now) > 0)
         rests.push({ kind, ...scope, until: new Date(wait.since + wait.ms), reason: wait.reason });
     }
-    const account = this.#accounts.get(id);
-    add("last", account?.setback, {});
-    for (const [model, { limit, setback }] of account?.models ?? []) {
+    const account = this.#account(id);
+    add("last", account.setback, {});
+    for (const [model, { limit, setback }] of account.models) {
       add("resting", limit, { model });
       add("last", setback, { model });
     }
@@ -182,7 +182,8 @@ export class History {
   }
 
   remember(name: string, id: string): void {
-    if (this.#newerNames.set(name, id).size < NAMES_KEPT) return;
+    this.#newerNames.set(name, id);
+    if (this.#newerNames.size < NAMES_KEPT) return;
     this.#olderNames = this.#newerNames;
     this.#newerNames = new Map();
   }

@@ -6,8 +6,8 @@ import {
   chooseFinal,
   chooseInTurn,
   isWell,
+  type Place,
   type Strategy,
-  type Turn,
 } from "./choose.js";
 import type { History } from "./history.js";
 import type { Account, PoolHost } from "./port.js";
@@ -125,26 +125,24 @@ export class Members {
       const message = `No credential of ${pool} can serve. ${quote(account.id)}: ${reason.message}`;
       return new PluginKitError(reason.code, message);
     }
-    return new PluginKitError(
-      "not-found",
-      `Every credential of ${pool} excludes the model ${quote(this.#request.model)}`,
-    );
+    const model = quote(this.#request.model);
+    return new PluginKitError("not-found", `Every credential of ${pool} excludes the model ${model}`);
   }
 
-  #choose(attemptsMade: number, now: number): Turn | undefined {
+  #choose(attemptsMade: number, now: number): Place | undefined {
     if (attemptsMade === 0) return this.#chooseFirst(now) ?? chooseFinal(this.#candidates(now));
     if (attemptsMade < this.#parts.maxAttempts - 1) return chooseAnother(this.#candidates(now));
     // The conversation's account was passed over for being last, and may be the only one that can go on with it.
     return this.#candidate(this.#home, now) ?? chooseFinal(this.#candidates(now));
   }
 
-  #chooseFirst(now: number): Turn | undefined {
+  #chooseFirst(now: number): Place | undefined {
     const { host, history, strategy } = this.#parts;
     const owner = this.#candidate(this.owner, now);
     if (owner) return owner;
     const home = this.#candidate(this.#home, now);
     if (home && !home.isLast) return home;
-    return chooseInTurn(history.turnsOf(host.accounts()), strategy, this.#request.conversation, ({ id }) => {
+    return chooseInTurn(history.placesOf(host.accounts()), strategy, this.#request.conversation, ({ id }) => {
       const candidate = this.#candidate(id, now);
       return candidate !== undefined && isWell(candidate);
     });
