@@ -96,7 +96,8 @@ function checkExpiry(trial: Trial, method: string, recording: Recording, times: 
   if (given.length === 0) return trial.report(method, "no-expiry", "omits the expiry that the reply states");
   // A plugin may stop early, to be safe. It may not go on for longer, or take seconds for milliseconds.
   const lifetime = Math.max(...given) - trial.now;
-  if (lifetime > stated + SLACK_MS || (lifetime >= 0 && lifetime <= stated / 500))
+  const isSecondsAsMs = lifetime >= 0 && lifetime <= stated / 500;
+  if (lifetime > stated + SLACK_MS || isSecondsAsMs)
     trial.report(method, "wrong-expiry", `gives a token ${lifetime} ms, and the reply ${stated} ms`);
 }
 
@@ -192,7 +193,9 @@ function checkStored(trial: Trial, before: Stored, after: Stored, reply: JsonObj
   const [accessToken] = tokensIn(reply, "accessToken");
   const named = tokensIn(after.storage, "accessToken");
   const token = accessToken ?? tokensIn(reply, "token")[0];
-  if (token && !holds(accessToken && named.length > 0 ? named : after.storage, token))
+  // A storage that has a key for its access token must hold the new one there.
+  const place = accessToken && named.length > 0 ? named : after.storage;
+  if (token && !holds(place, token))
     trial.report("refresh", "dropped-token", "does not store the new access token");
 
   const read = after.expiresAt?.getTime();
@@ -340,7 +343,8 @@ async function checkLogin(trial: Trial, recordedRefresh: Recording | undefined):
   const login = await logIn(trial);
   if (!login) return trial.report("pollLogin", "failed", "did not succeed");
   const { state, records, recording } = login;
-  if ([...state].filter((character, index) => character !== abandoned.state[index]).length < MIN_DIFFERENCES)
+  const differences = [...state].filter((character, index) => character !== abandoned.state[index]);
+  if (differences.length < MIN_DIFFERENCES)
     trial.report("startLogin", "weak-state", "must give a long random state each time");
 
   // The code comes with the callback, or in an earlier reply.

@@ -75,23 +75,13 @@ function tokenSent(storage: JsonObject, attributes: Readonly<Record<string, stri
 }
 
 /** Makes sure that the metadata has text under one of `keys`: the file's own, or else `fallback`. */
-function publishUnder(
-  keys: readonly string[],
-  { storage, metadata }: Draft,
-  fallback: () => string | undefined,
-) {
-  let freeKey: string | undefined;
-  for (const key of keys) {
-    const value = metadata[key] ?? storage[key] ?? "";
-    if (typeof value !== "string") continue;
-    if (value.trim() === "") freeKey ??= key;
-    else {
-      metadata[key] = value;
-      return;
-    }
-  }
-  const text = freeKey && fallback();
-  if (freeKey && text) metadata[freeKey] = text;
+function publishUnder(keys: readonly string[], { storage, metadata }: Draft, fallback: string | undefined) {
+  const valueAt = (key: string) => metadata[key] ?? storage[key] ?? "";
+  const textKeys = keys.filter((key) => typeof valueAt(key) === "string");
+  const filledKey = textKeys.find((key) => String(valueAt(key)).trim() !== "");
+  const [freeKey] = textKeys;
+  if (filledKey) metadata[filledKey] = valueAt(filledKey);
+  else if (freeKey && fallback) metadata[freeKey] = fallback;
 }
 
 /**
@@ -99,12 +89,11 @@ function publishUnder(
  * requests share one refresh only if they see the metadata's access token change.
  */
 export function publishTokens(draft: Draft, attributes: Readonly<Record<string, string>>): void {
-  publishUnder(["refreshToken", "refresh_token"], draft, () => REFRESH_TOKEN_STAND_IN);
-  publishUnder(["access_token", "accessToken"], draft, () => {
-    const token = tokenSent(draft.storage, attributes);
-    // With no refresh token, all of a storage's text names its grant, so Go must save no more text in the file.
-    return token && !refreshTokenOf(draft.storage) ? standInFor(token) : token;
-  });
+  publishUnder(["refreshToken", "refresh_token"], draft, REFRESH_TOKEN_STAND_IN);
+  const token = tokenSent(draft.storage, attributes);
+  // With no refresh token, all of a storage's text names its grant, so Go must save no more text in the file.
+  const published = token && !refreshTokenOf(draft.storage) ? standInFor(token) : token;
+  publishUnder(["access_token", "accessToken"], draft, published);
 }
 
 // Go's host keeps no file's text. It rewrites the file from a record, as the storage with the metadata laid

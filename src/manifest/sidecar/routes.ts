@@ -125,10 +125,12 @@ function isAltered(name: string, body: Body, found: Found, target: Target): bool
   const value = body[name];
   // JSON leaves out undefined, and a sidecar that rebuilds requests leaves out whatever is empty.
   if (keeps ? saysNothing(value) : value === undefined) return false;
-  if (cleared.includes(name)) {
-    // A host that accepts the renaming of a field has not accepted another value for it.
-    if (!alters?.includes(name)) return false;
-  } else if (alters?.includes(name) || (keeps && !keeps.includes(name))) return true;
+  const isListedAsAltered = alters?.includes(name);
+  const isDropped = keeps && !keeps.includes(name);
+  const isCleared = cleared.includes(name);
+  if (!isCleared && (isListedAsAltered || isDropped)) return true;
+  // A host that accepts the renaming of a field has not accepted another value for it, so that is still tested.
+  if (isCleared && !isListedAsAltered) return false;
 
   const operation = operationOf(found.provider.format);
   const valueTests = operation && sidecar?.changedValues[operation];
