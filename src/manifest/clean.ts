@@ -37,8 +37,7 @@ export interface Findings {
 interface Cleaning {
   /** Finds the entry's own keys, and those of a well-known shape. */
   readonly findKeys: Finder;
-  /** The public query parameters. */
-  readonly keep: ReadonlySet<string>;
+  readonly publicParams: ReadonlySet<string>;
   readonly baseUrl: unknown;
   readonly found: Findings;
 }
@@ -80,10 +79,12 @@ function isHttpUrl(url: string): boolean {
 }
 
 /** Takes the secrets out of a URL that is not plain, and notes what else is wrong with it. */
-function inspectUrl(written: string, field: Field, { baseUrl, keep, found }: Cleaning, at: Cursor): string {
+function inspectUrl(written: string, field: Field, cleaning: Cleaning, at: Cursor): string {
+  const { baseUrl, publicParams, found } = cleaning;
+  const redact = (text: string) => redactUrl(text, publicParams);
   // Once baseUrl has begun its parameters, a piece that is not a path is more of them.
   const isParameter = field.url === "piece" && /^[^/?&]/.test(written) && /[?#=]/.test(`${baseUrl}`);
-  const url = isParameter ? redactUrl(`&${written}`, keep).slice(1) : redactUrl(written, keep);
+  const url = isParameter ? redact(`&${written}`).slice(1) : redact(written);
   if (url !== written) {
     report(at, field.name, "redacted-url", "lost its user-info, parameters or fragment", "warning");
   }
@@ -177,12 +178,11 @@ function keysInOwnFields(source: Values, table: Table): string[] {
   return keys.filter((key) => !isPartOfName(key, source));
 }
 
-/** Makes the reader of one list of `publicFields`, unless it is empty. `keep` has the public query parameters. */
+/** Makes the reader of one list of `publicFields`, unless it is empty. */
 export function extraReader(
   table: Table,
   publicFields: readonly string[],
-  findEntryKeys: Finder,
-  keep: ReadonlySet<string>,
+  { findKeys, publicParams }: Cleaning,
 ): ExtraReader | undefined {
   if (publicFields.length === 0) return undefined;
   return (source, at) => {
@@ -190,7 +190,7 @@ export function extraReader(
     if (given.length === 0) return undefined;
     const findOwnKeys = keyFinder(keysInOwnFields(source, table));
     const holdsKey = (part: string) =>
-      [findEntryKeys(part), findOwnKeys(part), keysInUrls(part, keep)].some((keys) => keys.length > 0);
+      [...findKeys(part), ...findOwnKeys(part), ...keysInUrls(part, publicParams)].length > 0;
     return copyJson(Object.fromEntries(given), holdsKey, at);
   };
 }

@@ -27,7 +27,8 @@ export interface Settings {
   /** The two lists of `publicFields`. */
   readonly providerFields: readonly string[];
   readonly modelFields: readonly string[];
-  readonly publicQueryParams: ReadonlySet<string>;
+  /** `publicQueryParams`, and the built-in ones. */
+  readonly publicParams: ReadonlySet<string>;
   readonly generatedFrom: string;
 }
 
@@ -94,7 +95,7 @@ export function readOptions(input: unknown, { issues }: Cursor): Settings {
     rules: list(callable, sidecar.values.rules ?? [], sidecar.at, "rules") ?? [],
     providerFields: ownFieldsIn(publicFields, "provider", ENTRY),
     modelFields: ownFieldsIn(publicFields, "model", MODEL),
-    publicQueryParams: setIn(options, "publicQueryParams", PUBLIC_QUERY_PARAMS),
+    publicParams: setIn(options, "publicQueryParams", PUBLIC_QUERY_PARAMS),
     generatedFrom: withoutKeys(source, findKeyShapes, options.at, "generatedFrom"),
   };
 }

@@ -107,6 +107,7 @@ function readModels(
 ): readonly ManifestModel[] {
   const models: ManifestModel[] = [];
   const ids = new Set<string>();
+  // All models share one cursor, whose last step is set to each index in turn.
   const indexInPath = at.path.push("models", 0) - 1;
   for (let index = 0; index < items.length; index++) {
     at.path[indexInPath] = index;
@@ -144,14 +145,14 @@ function startDraft(entry: Values, clean: Clean, at: Cursor): Values {
 }
 
 /** The value of each optional field at its rank, and the keys in the entry's URLs and unpublished fields. */
-function survey(entry: Values, keep: ReadonlySet<string>): { values: unknown[]; keys: string[] } {
+function scanEntry(entry: Values, publicParams: ReadonlySet<string>): { values: unknown[]; keys: string[] } {
   const values: unknown[] = [];
   const keys: string[] = [];
   for (const name of namesIn(entry, ENTRY)) {
     const field = ENTRY.byName[name];
     if (field?.rank !== undefined) values[field.rank] = entry[name];
     if (!field?.read) addKeysInField(keys, entry, name, isPrivateName);
-    else if (field.url) keys.push(...keysInUrls(entry[name], keep));
+    else if (field.url) keys.push(...keysInUrls(entry[name], publicParams));
   }
   return { values, keys: keys.filter((key) => !isPartOfName(key, entry)) };
 }
@@ -178,18 +179,20 @@ function hostReasons(entry: object, rules: Settings["rules"], findKeys: Finder, 
 export function readProvider(input: unknown, at: Cursor, settings: Settings): ManifestProvider | undefined {
   const entry = object(input, at);
   if (!entry) return undefined;
-  const { providerFields, modelFields, publicQueryParams: keep, rules } = settings;
+  const { providerFields, modelFields, publicParams, rules } = settings;
   const firstIssue = at.issues.length;
-  const { values, keys } = survey(entry, keep);
+
+  // The entry's keys are found first, so that they can be removed wherever it repeats them.
+  const { values, keys } = scanEntry(entry, publicParams);
   const findKeys = keyFinder(keys);
   const found = { template: false, nonHttpUrl: false, redactedUrl: false, redactedField: false };
-  const cleaning = { findKeys, keep, baseUrl: entry.baseUrl, found };
+  const cleaning = { findKeys, publicParams, baseUrl: entry.baseUrl, found };
   const clean: Clean = (written, field) => cleanField(written, field, cleaning, at);
 
   const draft = startDraft(entry, clean, at);
   const withheld = copyOptional(values, ENTRY, draft, clean, at);
   const models = optional(array, entry.models, at, "models") ?? [];
-  draft.models = readModels(models, at, withheld, extraReader(MODEL, modelFields, findKeys, keep));
+  draft.models = readModels(models, at, withheld, extraReader(MODEL, modelFields, cleaning));
 
   // The host's rules are typed against a valid entry, so they never see a broken one.
   const fromHost = hasErrorFrom(firstIssue, at) ? [] : hostReasons(entry, rules, findKeys, at);
@@ -198,7 +201,7 @@ export function readProvider(input: unknown, at: Cursor, settings: Settings): Ma
   const sidecar = eligibilityOf(facts, fromHost);
   draft.capabilities = tagsOf(facts, sidecar.eligible);
   draft.sidecar = sidecar;
-  const extra = extraReader(ENTRY, providerFields, findKeys, keep)?.(entry, at);
+  const extra = extraReader(ENTRY, providerFields, cleaning)?.(entry, at);
   if (extra) draft.extra = extra;
   Object.freeze(provider.auth);
   Object.freeze(provider.endpoints);

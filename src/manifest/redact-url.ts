@@ -13,18 +13,18 @@ export const decodeDelimiters = (url: string): string =>
   url.replace(/%(?:25)*(2[36F]|3[ABDF]|40)/gi, (_, hex) => String.fromCharCode(Number.parseInt(hex, 16)));
 
 /**
- * Removes user-info, the fragment and every parameter not in `keep`. It works on the text, so
+ * Removes user-info, the fragment and every parameter not in `publicParams`. It works on the text, so
  * it also covers paths, suffixes and templates, and returns a URL with nothing to lose as written.
  */
-export function redactUrl(url: string, keep: ReadonlySet<string>): string {
+export function redactUrl(url: string, publicParams: ReadonlySet<string>): string {
+  // Most URLs have none of the characters that could start a secret.
   if (!/[@?#&;%]/.test(url)) return url;
-  const withoutUser = url.includes("@") ? dropUserInfo(url) : url;
-  const [located = ""] = withoutUser.split("#", 1);
-  const redacted = dropParameters(located, keep);
-  return redacted.includes("%") ? redactEncoded(redacted, keep) : redacted;
+  const [withoutFragment = ""] = dropUserInfo(url).split("#", 1);
+  return redactEncoded(dropParameters(withoutFragment, publicParams), publicParams);
 }
 
-function redactEncoded(url: string, keep: ReadonlySet<string>): string {
+/** Does the same for an encoded URL inside the text. Its query goes whole if any of it is private. */
+function redactEncoded(url: string, publicParams: ReadonlySet<string>): string {
   return url
     .replace(
       ENCODED_AUTHORITY,
@@ -32,22 +32,23 @@ function redactEncoded(url: string, keep: ReadonlySet<string>): string {
     )
     .replace(ENCODED_QUERY, (encoded) => {
       const query = decodeDelimiters(encoded);
-      return dropParameters(query, keep) === query ? encoded : "";
+      return dropParameters(query, publicParams) === query ? encoded : "";
     });
 }
 
-function dropParameters(located: string, keep: ReadonlySet<string>): string {
-  const start = located.search(FIRST_PARAMETER);
-  if (start < 0) return located;
+function dropParameters(url: string, publicParams: ReadonlySet<string>): string {
+  const start = url.search(FIRST_PARAMETER);
+  if (start < 0) return url;
 
-  const parts = located.slice(start + 1).split(PARAMETER_BREAK);
+  // The parameters are at the even indexes, and each has the character that precedes it at the index before.
+  const parts = url.slice(start + 1).split(PARAMETER_BREAK);
   let query: string | undefined;
   for (let index = 0; index < parts.length; index += 2) {
     const parameter = parts[index] as string;
-    if (parameter !== "" && !keep.has(parameter.split("=", 1)[0] as string)) continue;
-    query = query === undefined ? located[start] + parameter : query + parts[index - 1] + parameter;
+    if (parameter !== "" && !publicParams.has(parameter.split("=", 1)[0] as string)) continue;
+    query = query === undefined ? url[start] + parameter : query + parts[index - 1] + parameter;
   }
-  return located.slice(0, start) + (query ?? "");
+  return url.slice(0, start) + (query ?? "");
 }
 
 /** Whether the text before the first "/", "?" or "#" ends in the host, and not in the start of a password. */
@@ -74,6 +75,7 @@ function afterUserInfo(rest: string, hasScheme: boolean): string {
 }
 
 function dropUserInfo(url: string): string {
+  if (!url.includes("@")) return url;
   const scheme = SCHEME.exec(url)?.[0] ?? "";
   const rest = afterUserInfo(url.slice(scheme.length), scheme !== "");
   // A relay's path may hold a second URL.

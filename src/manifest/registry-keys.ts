@@ -55,14 +55,14 @@ export const isPassword = (name: string, text: string): boolean =>
 export const isPartOfName = (key: string, { id, alias }: Record<string, unknown>): boolean =>
   [id, alias].some((name) => typeof name === "string" && name.includes(key));
 
-/** The passwords in one or more URLs, and the parameters not in `keep` that are named or look like a key. */
-export function keysInUrls(urls: unknown, keep: ReadonlySet<string>): string[] {
-  if (Array.isArray(urls)) return urls.flatMap((url) => keysInUrls(url, keep));
+/** The passwords in one or more URLs, and the parameters not in `publicParams` that are named or look like a key. */
+export function keysInUrls(urls: unknown, publicParams: ReadonlySet<string>): string[] {
+  if (Array.isArray(urls)) return urls.flatMap((url) => keysInUrls(url, publicParams));
   const keys: string[] = [];
   if (typeof urls !== "string" || !/[=@%]/.test(urls)) return keys;
   for (const [, name = "", value = "", password] of decodeDelimiters(urls).matchAll(URL_SECRET)) {
     if (password !== undefined) keys.push(password);
-    else if (keep.has(name)) continue;
+    else if (publicParams.has(name)) continue;
     else if (mentionsSecret(name) || (looksGenerated(value) && !isAccountName(name))) keys.push(value);
   }
   return keys.filter(isDistinctive);

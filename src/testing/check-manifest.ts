@@ -134,7 +134,7 @@ function checkAgreement(provider: ManifestProvider, at: Cursor): void {
 }
 
 /** The invariants that `parseManifest` does not ask of a manifest from another builder. */
-function checkInvariants({ providers }: Manifest, keep: ReadonlySet<string>, issues: Issue[]): void {
+function checkInvariants({ providers }: Manifest, publicParams: ReadonlySet<string>, issues: Issue[]): void {
   if (!isAscending(providers.map(({ id }) => id))) {
     report({ path: [], issues }, "providers", "unsorted", "must be sorted by id, in code unit order");
   }
@@ -147,7 +147,7 @@ function checkInvariants({ providers }: Manifest, keep: ReadonlySet<string>, iss
       report(at, "models", "duplicate-model", "repeats a model id");
     }
     const urls = Object.values(endpoints).flat();
-    if (urls.some((url) => typeof url === "string" && publicPartOf(url, keep) !== url)) {
+    if (urls.some((url) => typeof url === "string" && publicPartOf(url, publicParams) !== url)) {
       report(at, "endpoints", "leak", "a URL has user-info, a fragment or a private parameter");
     }
   });
@@ -187,7 +187,7 @@ export function checkManifest(
   const at = newCursor();
   const settings = readOptions(options, at);
   try {
-    checkInvariants(parseManifest(manifest), settings.publicQueryParams, at.issues);
+    checkInvariants(parseManifest(manifest), settings.publicParams, at.issues);
   } catch (error) {
     if (!isPluginKitError(error)) throw error;
     for (const issue of error.issues) at.issues.push(issue);

@@ -24,10 +24,10 @@ import {
 /** User-info, a fragment, or a parameter, whose name is captured. */
 const URL_PART = /(?<=(?:^|:)\/\/)[^/?#]*@|#.*|(?:\?|[&;](?=[^?&;=/#]+=))([^?&;=#]+)[^?&;#]*/gs;
 
-/** A URL without its user-info, its fragment and the parameters not in `keep`, which are added to `parts`. */
-export function publicPartOf(url: string, keep: ReadonlySet<string>, parts: string[] = []): string {
+/** A URL without its user-info, its fragment and the parameters not in `publicParams`, which are added to `parts`. */
+export function publicPartOf(url: string, publicParams: ReadonlySet<string>, parts: string[] = []): string {
   return url.replace(URL_PART, (part, name) => {
-    if (keep.has(name)) return part;
+    if (publicParams.has(name)) return part;
     parts.push(...part.split(/[:@?#&;=]/));
     return "";
   });
@@ -45,7 +45,7 @@ const BUILT_IN_NAMES = /* @__PURE__ */ Object.getOwnPropertyNames(Object.prototy
 
 /** What no manifest of one registry may hold. */
 export class RegistrySecrets {
-  readonly #keep: ReadonlySet<string>;
+  readonly #publicParams: ReadonlySet<string>;
   readonly #findKeys: Finder;
   readonly #public = new Set<string>();
   readonly #private: string[] = [];
@@ -53,8 +53,8 @@ export class RegistrySecrets {
   readonly #named = new Set<string>();
   #findPrivate: Finder | undefined;
 
-  constructor(registry: unknown, { publicQueryParams, providerFields, modelFields }: Settings) {
-    this.#keep = publicQueryParams;
+  constructor(registry: unknown, { publicParams, providerFields, modelFields }: Settings) {
+    this.#publicParams = publicParams;
     const entries = Object.values(registry ?? {}).filter(isObject);
     const keys = entries.flatMap((entry) => {
       const models = Array.isArray(entry.models) ? entry.models.filter(isObject) : [];
@@ -79,7 +79,8 @@ export class RegistrySecrets {
     if (!text.includes("://"))
       return names.some((key) => /(?:key|token|secret|^headers)$/i.test(key)) && GENERATED.test(text);
     return [...text.matchAll(/[?&]([\w.-]+)=([^&#\s]*)/g)].some(
-      ([, key = "", value = ""]) => !this.#keep.has(key) && !isAccountName(key) && GENERATED.test(value),
+      ([, key = "", value = ""]) =>
+        !this.#publicParams.has(key) && !isAccountName(key) && GENERATED.test(value),
     );
   }
 
@@ -117,15 +118,15 @@ export class RegistrySecrets {
 
   #addPublic(value: unknown, field: Field | undefined, keys: string[]): void {
     if (field?.url) {
-      keys.push(...keysInUrls(value, this.#keep));
-      eachString(value, (url) => this.#public.add(publicPartOf(url, this.#keep, this.#private)));
+      keys.push(...keysInUrls(value, this.#publicParams));
+      eachString(value, (url) => this.#public.add(publicPartOf(url, this.#publicParams, this.#private)));
     } else eachString(value, (text) => this.#public.add(text));
   }
 
   #addPrivate(name: string, value: unknown): void {
     eachString({ [name]: value }, (text, isNamed) => {
       this.#private.push(text, text.replace(/^(?:bearer|basic) /i, ""));
-      publicPartOf(text, this.#keep, this.#private);
+      publicPartOf(text, this.#publicParams, this.#private);
       if (isNamed && text.length >= MIN_KEY_LENGTH) this.#named.add(text);
     });
   }
