@@ -1,4 +1,4 @@
-import { type ErrorCode, type Issue, throwIssues } from "./error.js";
+import { type ErrorCode, type Issue, PluginKitError } from "./error.js";
 
 /** A property name or list index. */
 export type Key = string | number;
@@ -52,9 +52,7 @@ export function mismatch(value: unknown, at: Cursor, key: Key | undefined, expec
 export const isObject = (value: unknown): value is Record<string, unknown> =>
   typeof value === "object" && value !== null && !Array.isArray(value);
 
-// Most text starts with a printable ASCII character, which settles it.
-export const isBlank = (value: string): boolean =>
-  !(value.charCodeAt(0) > 32 && value.charCodeAt(0) < 127) && value.trim() === "";
+export const isBlank = (value: string): boolean => value.trim() === "";
 
 export const text: Reader<string> = (value, at, key) => {
   if (typeof value !== "string") return mismatch(value, at, key, "a string");
@@ -112,10 +110,13 @@ export function list<T>(read: Reader<T>, value: unknown, at: Cursor, key?: Key):
 
 export const texts: Reader<readonly string[]> = (value, at, key) => list(text, value, at, key);
 
-/** Runs one walk, and returns its result or throws one error with everything that it reported. */
+/** Runs one walk, and returns its result or throws one error with all the error-level issues that it reported. */
 export function checked<T>(code: ErrorCode, subject: string, walk: (at: Cursor) => T | undefined): T {
   const at = newCursor();
   const result = walk(at);
-  if (at.issues.length > 0) throwIssues(code, subject, at.issues);
-  return result as T;
+  const issues = at.issues.filter(({ severity }) => severity === "error");
+  if (issues.length === 0) return result as T;
+  const lines = issues.map(({ path, message }) => (path ? `${path}: ${message}` : message));
+  const gap = lines.length > 1 ? "\n  " : " ";
+  throw new PluginKitError(code, `Invalid ${subject}:${gap}${lines.join(gap)}`, { issues });
 }

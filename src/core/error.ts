@@ -72,12 +72,3 @@ export class PluginKitError extends Error {
 export function isPluginKitError(value: unknown): value is PluginKitError {
   return typeof value === "object" && value !== null && BRAND in value;
 }
-
-/** Throws one error for all the error-level issues, if there are any. */
-export function throwIssues(code: ErrorCode, subject: string, found: readonly Issue[]): void {
-  const issues = found.filter((issue) => issue.severity === "error");
-  if (issues.length === 0) return;
-  const lines = issues.map(({ path, message }) => (path && `${path}: `) + message);
-  const gap = lines.length > 1 ? "\n  " : " ";
-  throw new PluginKitError(code, `Invalid ${subject}:${gap}${lines.join(gap)}`, { issues });
-}

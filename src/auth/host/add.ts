@@ -88,7 +88,8 @@ function tryName(
     return isAvailable;
   };
   return file.locked(async () => {
-    if ((await engine.loader.isAlias(file)) || !(await file.syncThen(keepIfAvailable))) return undefined;
+    if (await engine.loader.isAlias(file)) return undefined;
+    if (!(await file.syncThen(keepIfAvailable))) return undefined;
     await file.writing;
     return file;
   });

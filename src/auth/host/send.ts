@@ -35,11 +35,10 @@ function urlFor(request: CallerRequest, { baseUrl }: Authorization): string {
       "invalid-credential",
       "The credential's baseUrl must use HTTPS, as the pool's does",
     );
-  const accounts = baseUrl ? base.search.slice(1) : "";
-  const callers = request.query.slice(1).split("&");
-  const query = [accounts, ...callers.filter((pair) => !CALLERS_PARAMETER.test(pair))]
-    .filter(Boolean)
-    .join("&");
+  const accountsQuery = baseUrl ? base.search.slice(1) : "";
+  const callersPairs = request.query.slice(1).split("&");
+  const pairs = [accountsQuery, ...callersPairs.filter((pair) => !CALLERS_PARAMETER.test(pair))];
+  const query = pairs.filter(Boolean).join("&");
   return base.origin + withoutTrailingSlashes(base.pathname) + request.path + (query && `?${query}`);
 }
 

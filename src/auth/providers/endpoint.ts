@@ -45,9 +45,8 @@ export const meansDeadGrant = (error: string | undefined): boolean => DEAD_GRANT
 /** A reply may have a general code and a particular one. One that means a dead grant comes first. */
 function errorIn({ error, error_code, code, detail }: JsonObject): string | undefined {
   const nested = Object(error);
-  const codes = [error, nested.code, nested.error, nested.type, error_code, code, Object(detail).code].map(
-    errorCode,
-  );
+  const places = [error, nested.code, nested.error, nested.type, error_code, code, Object(detail).code];
+  const codes = places.map(errorCode);
   return codes.find(meansDeadGrant) ?? codes.find(Boolean);
 }
 
@@ -70,9 +69,8 @@ async function exchange(url: string, init: RequestInit, host: HostContext): Prom
   try {
     // A redirect would hand the secret to whoever it names.
     const response = await host.fetch(url, { ...init, redirect: "manual", signal: host.signal });
-    const body = readFields(
-      new TextDecoder().decode(await readBody(response, MAX_REPLY_BYTES, host.signal)).trim(),
-    );
+    const bytes = await readBody(response, MAX_REPLY_BYTES, host.signal);
+    const body = readFields(new TextDecoder().decode(bytes).trim());
     const wait = retryAfterMs(response.headers, host.now());
     return { status: response.status, body, error: errorIn(body), retryAfterMs: wait };
   } catch (error) {

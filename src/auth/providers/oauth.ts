@@ -134,11 +134,10 @@ function slowerAfter(
 
 function withoutTokens(reply: Reply, intervalMs: number): PollLoginResult<never> {
   if (reply.error === "authorization_pending") return { status: "pending" };
-  if (reply.error === "slow_down")
-    return {
-      status: "pending",
-      intervalMs: Math.max(intervalMs + SLOW_DOWN_MS, secondsIn(reply.body.interval) ?? 0),
-    };
+  if (reply.error === "slow_down") {
+    const statedMs = secondsIn(reply.body.interval) ?? 0;
+    return { status: "pending", intervalMs: Math.max(intervalMs + SLOW_DOWN_MS, statedMs) };
+  }
   if (mayPass(reply)) return slowerAfter(transientFailure(reply), intervalMs);
   return { status: "error", message: describeFailure(reply) };
 }

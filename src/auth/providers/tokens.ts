@@ -146,10 +146,8 @@ async function addedByHooks(
 ): Promise<JsonObject> {
   const context = { ...step, tokens, claims: claimsIn(tokens.id_token) };
   const added = await fromHook("afterTokens", step, host, () => options.afterTokens?.(context, host));
-  const identity =
-    step.step === "login"
-      ? await fromHook("identify", step, host, () => options.identify?.(tokens, host))
-      : {};
+  const identify = () => options.identify?.(tokens, host);
+  const identity = step.step === "login" ? await fromHook("identify", step, host, identify) : {};
   const { account, label } = identity.account ? identity : added;
   if (!account) return added;
   // A user id may be a number.
@@ -194,19 +192,15 @@ export function expiryOfReply(tokens: TokenReply, now: number): number | undefin
   return credible.length > 0 ? Math.min(...credible) : undefined;
 }
 
+const NOT_A_TIME = "is not a time; write it as 2030-01-01T00:00:00Z, or as Unix time";
+
 /** The expiry that a file states, and the value as it is written there. */
 function expiryOfFile(fields: readonly Field[], at: Cursor): { ms: number; written: unknown } | undefined {
   const expiries = fields.filter(({ key }) => kindOf(key) === "expiry");
   for (const name of EXPIRY_NAMES) {
     for (const { path, key, value } of expiries) {
       const ms = keyName(key) === name ? readTime(value) : undefined;
-      if (Number.isNaN(ms))
-        return report(
-          at,
-          path,
-          "invalid-time",
-          "is not a time; write it as 2030-01-01T00:00:00Z, or as Unix time",
-        );
+      if (Number.isNaN(ms)) return report(at, path, "invalid-time", NOT_A_TIME);
       if (ms !== undefined) return { ms, written: value };
     }
   }
