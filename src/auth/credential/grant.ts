@@ -55,25 +55,33 @@ export function grantOf(records: readonly ParsedAuth[]): Grant | undefined {
     if (value) return { value, storage: record.storage, digest: digestOf(value), canBeSpent: true };
   }
   const [first] = records;
-  if (!first) return undefined;
+  if (!first || valuesIn(first.storage, isLastingKey).length === 0) return undefined;
   const { storage, grant } = first;
   return { value: undefined, storage, digest: digestOfStorage(storage), canBeSpent: grant === undefined };
 }
+
+/** The values of a storage that may be a part of its grant. */
+const partsOf = (storage: JsonObject = {}): string[] =>
+  valuesIn(filterKeys(storage, mayHoldGrant), mayHoldGrant);
 
 /** Whether a refresh has replaced a grant. A storage that stands for one may gain keys and earn access tokens. */
 function isReplaced(before: Grant, after: Grant | undefined): boolean {
   if (!before.canBeSpent) return false;
   if (before.value !== undefined) return before.value !== after?.value;
-  const remaining = new Set(valuesIn(after?.storage ?? {}, mayHoldGrant));
-  const parts = valuesIn(filterKeys(before.storage, mayHoldGrant), mayHoldGrant);
-  return parts.some((part) => !remaining.has(part));
+  const remaining = new Set(partsOf(after?.storage));
+  return partsOf(before.storage).some((part) => !remaining.has(part));
+}
+
+/** Whether a file has earned what may be a grant of its own, as each file with one client secret can. */
+function hasEarnedGrant(before: Grant, after: Grant): boolean {
+  if (before.value !== undefined) return false;
+  if (after.value !== undefined) return true;
+  return !isReplaced(before, after) && partsOf(after.storage).length > partsOf(before.storage).length;
 }
 
 /** A file's lineage after a refresh has turned the grant `before` into `after`. */
 export function lineageAfter(lineage: Lineage, before: Grant, after: Grant | undefined): Lineage {
-  // Every file with one client secret earns a refresh token of its own, and so starts a lineage of its own.
-  if (before.value === undefined && after?.value !== undefined)
-    return inPlaceOf(lineage, firstGeneration(after.digest));
+  if (after && hasEarnedGrant(before, after)) return inPlaceOf(lineage, firstGeneration(after.digest));
   const grant = after?.digest ?? "";
   return isReplaced(before, after) ? nextGeneration(lineage, grant) : { ...lineage, grant };
 }

@@ -39,7 +39,7 @@ export interface Snapshot extends Times {
   readonly prefix: string | undefined;
   /** As it is written, so it may be `direct`. */
   readonly proxyUrl: string | undefined;
-  /** Both are absent for a plugin with no `refresh`. */
+  /** Both are absent for a plugin with no `refresh`, and for an empty storage. */
   readonly grant: Grant | undefined;
   readonly lineage: Lineage | undefined;
   readonly settings: OperatorSettings;

@@ -596,6 +596,23 @@ test("accounts whose storage differs only in the access token share nothing", as
   expect((await host.refresh("b.json")).storage.access_token).toBe("bob+");
 });
 
+test.each([{}, { region: "eu" }])(
+  "accounts that both start from the storage %o keep their own sessions",
+  async (start) => {
+    const parse = ({ json: { who, session } }) => ({
+      handled: true,
+      auth: { storage: { ...start, session }, attributes: { who } },
+    });
+    let issued = 0;
+    const refresh = ({ attributes }) => ({ storage: { session: `${attributes.who}-${++issued}` } });
+    const files = { "a.json": { type: "acme", who: "ann" }, "b.json": { type: "acme", who: "bob" } };
+    const { host, read } = await setUp({ files, auth: { parse, refresh } });
+    for (const name of ["a.json", "b.json", "a.json"]) await host.refresh(name);
+    expect((await read("b.json")).session).toBe("bob-2");
+    expect((await host.refresh("b.json")).storage.session).toBe("bob-4");
+  },
+);
+
 describe("an account with a backup", () => {
   const ann = (n) => ({ access_token: `at-${n}`, refresh_token: `rt-${n}`, email: "a@acme.test" });
   async function loggedIn() {
