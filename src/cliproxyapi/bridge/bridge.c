@@ -49,6 +49,11 @@
 #define BRIDGE_TIMEOUT_SECONDS 45
 #endif
 
+/* Beyond this many threads, a child's call waits. serve.ts lets its streams block only 4,096 of them. */
+#ifndef BRIDGE_MAX_THREADS
+#define BRIDGE_MAX_THREADS 5120
+#endif
+
 /* macOS lacks this flag. There, a program that the server starts just as a socket pair is made can inherit it. */
 #ifndef SOCK_CLOEXEC
 #define SOCK_CLOEXEC 0
@@ -60,7 +65,6 @@ enum {
   CHILD_CALLS_FD = 4,
   MAX_METHOD_BYTES = 256,
   MAX_BODY_BYTES = 128 * 1024 * 1024,
-  MAX_THREADS = 512,
   CHAT_TIMEOUT_SECONDS = 24 * 60 * 60,
   STOP_WAIT_MS = 2000,
   RESTART_PAUSE_MS = 3000,
@@ -304,7 +308,7 @@ static bool send_frame(child *to, channel *on, uint32_t id, const char *method, 
 /* Starts a thread that holds a reference to `owner` until it calls `leave_thread`. The caller holds `lock`. */
 static bool start_thread(child *owner, void *(*run)(void *), void *argument) {
   pthread_t thread;
-  if (thread_count >= MAX_THREADS || pthread_create(&thread, NULL, run, argument) != 0) return false;
+  if (pthread_create(&thread, NULL, run, argument) != 0) return false;
   pthread_detach(thread);
   thread_count++;
   owner->references++;
@@ -316,6 +320,14 @@ static void leave_thread(child *owner) {
   release_child(owner);
   thread_count--;
   pthread_mutex_unlock(&lock);
+}
+
+/* The caller holds `lock`, which is released meanwhile. */
+static void pause_one_step(void) {
+  const struct timespec pause = {.tv_nsec = PAUSE_STEP_MS * 1000 * 1000};
+  pthread_mutex_unlock(&lock);
+  nanosleep(&pause, NULL);
+  pthread_mutex_lock(&lock);
 }
 
 /* A call from the child to the server. */
@@ -348,16 +360,21 @@ static void *run_host_call(void *argument) {
   return NULL;
 }
 
+/* Waits for a thread, because a refusal could cut a stream short, or leave its client waiting for the close. */
 static void start_host_call(child *from, const frame *request) {
   host_call *call = malloc(sizeof *call);
   pthread_mutex_lock(&lock);
-  if (call) *call = (host_call){from, host, *request};
-  bool is_started = call && host.call && start_thread(from, run_host_call, call);
+  bool is_started = false;
+  while (call && host.call && !is_started) {
+    *call = (host_call){from, host, *request};
+    is_started = thread_count < BRIDGE_MAX_THREADS && start_thread(from, run_host_call, call);
+    if (!is_started) pause_one_step();
+  }
   pthread_mutex_unlock(&lock);
   if (is_started) return;
   free(call);
   free(request->body.data);
-  refuse_host_call(from, request->id, "The server cannot take another call now");
+  refuse_host_call(from, request->id, "The server has stopped, or has no memory");
 }
 
 /* A stream to a client that a child has begun and not ended. */
@@ -632,14 +649,6 @@ static outcome try_call(const char *method, buffer request, buffer *reply, char 
   }
   pthread_mutex_unlock(&lock);
   return result;
-}
-
-/* The caller holds `lock`, which is released meanwhile. */
-static void pause_one_step(void) {
-  const struct timespec pause = {.tv_nsec = PAUSE_STEP_MS * 1000 * 1000};
-  pthread_mutex_unlock(&lock);
-  nanosleep(&pause, NULL);
-  pthread_mutex_lock(&lock);
 }
 
 /* The caller holds `lock`. */

@@ -133,6 +133,10 @@ const CHILD_CALLS_FD = 4;
 const LAST_WAIT_MS = 5000;
 /** The server makes these calls most often. They need no network, and making a signal costs more than they do. */
 const LOCAL_METHODS = ["auth.identifier", "auth.parse"];
+/** Each blocks one of the bridge's threads for as long as a chat's client or upstream takes. */
+const STREAM_METHODS = ["host.stream.emit", "host.http.do_stream", "host.http.stream_read"];
+/** Fewer than the bridge has threads, so that a refresh or a close never waits for a stream. */
+const MAX_STREAM_CALLS = 4096;
 const PENDING = '{"ok":true,"result":{"Status":"pending"}}';
 
 /** The providers for which the server has a login or an executor of its own, which would take the credentials. */
@@ -220,10 +224,12 @@ export function servePlugin(plugin: ProviderPlugin, options: ServeOptions = {}):
   // The bridge gives each call a thread of its own, so log lines go one at a time to stay in order.
   const nextLogTurn = limiter(1);
   const logsSent = () => inTurn(nextLogTurn(), async () => {});
-  const callHost: Call = (method, payload) =>
-    method === "host.log"
-      ? inTurn(nextLogTurn(), () => callServer(method, payload))
-      : callServer(method, payload);
+  const nextStreamTurn = limiter(MAX_STREAM_CALLS);
+  function callHost(method: string, payload: string): ReturnType<Call> {
+    const call = async () => callServer(method, payload);
+    if (method === "host.log") return inTurn(nextLogTurn(), call);
+    return STREAM_METHODS.includes(method) ? inTurn(nextStreamTurn(), call) : call();
+  }
   const { service, resume, finish } = bridgeService(
     plugin,
     callHost,

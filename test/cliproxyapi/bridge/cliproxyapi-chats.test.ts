@@ -175,6 +175,22 @@ describe.skipIf(!BINARY)("chats in the real CLIProxyAPI (needs TEST_CLIPROXYAPI)
     expect(await Promise.all(chats)).toEqual(["late", "late"]);
   });
 
+  test("600 streams through the server's proxy are open at once, and all end whole", async () => {
+    const proxy = await forwardProxy();
+    const { api, server } = await started({ format: "claude" }, { "proxy-url": proxy.origin });
+    const events = claude.events(["a"]);
+    const open = [];
+    api.hooks.instead[claude.path] = (response) => {
+      response.write(events[0]);
+      open.push(response);
+    };
+    const chats = Array.from({ length: 600 }, () => server.chat("acme-large", { stream: true }));
+    await waitUntil(() => open.length === 600);
+    await sleep(1500);
+    for (const response of open) response.end(events.slice(1).join(""));
+    expect(new Set(await Promise.all(chats))).toEqual(new Set(["a"]));
+  });
+
   test("a child that dies ends its streams, and the next one serves", async () => {
     const { api, server } = await started({ format: "claude" });
     holdChat(api, claude.events(["a"]).slice(0, 3));

@@ -66,7 +66,7 @@ function suite(name, flags) {
   const built = (file) => join(builds, `${name}-${file}`);
   beforeAll(() => {
     compile(here("host.c"), built("host"), flags);
-    compileBridge(built("patient.so"), flags);
+    compileBridge(built("patient.so"), [...flags, "-DBRIDGE_MAX_THREADS=32"]);
     compileBridge(built("hasty.so"), [...flags, "-DBRIDGE_TIMEOUT_SECONDS=1"]);
   });
 
@@ -183,6 +183,26 @@ function suite(name, flags) {
     await refresh({ write: Buffer.concat(frames).toString("hex"), fd: 4, exit: 3 });
     await finish();
     expect(closedStreams.toSorted()).toEqual(["1", "2", "3"]);
+  });
+
+  test("calls beyond the limit on threads wait, and none is dropped", async () => {
+    const released = gate();
+    let inside = 0;
+    async function onHttp() {
+      inside++;
+      await released;
+      return "";
+    }
+    const { parse, closedStreams, finish } = await load({ onHttp });
+    const held = Array.from({ length: 40 }, () => frame(999, "host.http.do", "{}"));
+    const close = frame(999, "host.stream.close", '{"stream_id":"1"}');
+    await parse({ write: Buffer.concat([...held, close]).toString("hex"), fd: 4 });
+    // The watcher has one of the threads.
+    await waitUntil(() => inside === 31);
+    expect(closedStreams).toEqual([]);
+    released.open();
+    await waitUntil(() => inside === 40 && closedStreams.length === 1);
+    await finish();
   });
 
   test("no call runs in a child that could not be configured again, and a new configuration mends it", async () => {
