@@ -81,7 +81,7 @@ export const isEventStream = ({ headers }: Response): boolean =>
   /^text\/event-stream/i.test(headers.get("content-type") ?? "");
 
 /** `data` may be cut off, so it is parsed only if neither the name nor its first key settles it. */
-function isErrorEvent(name: string, data: string): boolean {
+export function isErrorEvent(name: string, data: string): boolean {
   const [, type] = /^\s*\{\s*"type"\s*:\s*"([^"]*)"/.exec(data) ?? [];
   if ([name, type].some((kind) => kind === "error" || kind === "response.failed")) return true;
   const event = data.includes('"error"') && parseOrUndefined(data);

@@ -2,17 +2,18 @@ import { isExpired } from "../../auth/credential/health.js";
 import type { Engine } from "../../auth/host/engine.js";
 import type { Entry } from "../../auth/host/entry.js";
 import { sendWithCredential } from "../../auth/host/send.js";
+import { isErrorEvent, readFirstEvents } from "../../auth/pool/replies.js";
 import { isObject } from "../../core/checks.js";
 import { isPluginKitError, PluginKitError } from "../../core/error.js";
 import type { JsonObject } from "../../core/json.js";
 import { stringifyExact } from "../../core/json-text.js";
 import { failureCode, httpUrl, readBody, withoutTrailingSlashes } from "../../core/network.js";
-import { scrubbed } from "../../core/redaction/scrub.js";
+import { type Scrub, scrubbed } from "../../core/redaction/scrub.js";
 import { secretsOf } from "../../core/redaction/sources.js";
 import { fromHeaderMap, toHeaderMap } from "../wire/host-calls.js";
 import { type Call, invoke, type Message, type Service, StatusError } from "../wire/rpc.js";
 import { credentialOfChat, type Folders } from "./credentials.js";
-import { dataToTranslate, eventsIn, type Format, MAX_REPLY_BYTES } from "./formats.js";
+import { eventsIn, type Format, MAX_REPLY_BYTES } from "./formats.js";
 
 // The executor: the server chooses an account and translates, and this sends the chat.
 
@@ -29,6 +30,14 @@ export interface ExecutorParts {
   send(request: Request, ownProxy: string | undefined, callbackId: string | undefined): Promise<Response>;
 }
 
+/** The upstream's reply, and the way to take the credential out of an error in it. */
+interface Answer {
+  readonly reply: Response;
+  readonly scrub: Scrub;
+}
+
+/** Node's and Go's words for a connection that could not be made. */
+const UNREACHABLE = /REFUSED|NOTFOUND|UNREACH|CONNECT_TIMEOUT|dial tcp/;
 /** How often a silent stream checks that its client is still there. */
 const PROBE_MS = 1000;
 /** The server's notation for an effort of reasoning, as in `acme-large(high)`. */
@@ -76,10 +85,9 @@ function addressFor({ plugins }: Engine, entry: Entry, { version = "" }: Format,
 }
 
 /** The upstream's refusal, in its own words but without the credential. */
-async function refusalIn(reply: Response, { record }: Entry): Promise<StatusError> {
+async function refusalIn({ reply, scrub }: Answer): Promise<StatusError> {
   const bytes = await readBody(reply, MAX_REPLY_BYTES).catch(() => undefined);
-  const text = new TextDecoder().decode(bytes).trim();
-  const message = scrubbed(secretsOf(record.storage), (scrub) => scrub(text));
+  const message = scrub(new TextDecoder().decode(bytes).trim());
   // A redirect is not followed, and would mean nothing to the client.
   return new StatusError(
     reply.status < 400 ? 502 : reply.status,
@@ -87,26 +95,45 @@ async function refusalIn(reply: Response, { record }: Entry): Promise<StatusErro
   );
 }
 
-/** Go's words for a connection that broke, for which the server does not rest the account. */
-const brokenOff = (error: unknown): Error =>
-  error instanceof StatusError
-    ? error
-    : new PluginKitError(
-        "transient",
-        `The upstream's reply ended in an unexpected EOF: ${failureCode(error)}`,
-      );
+/** A failure to send a chat or read its reply. With Go's words for a connection that broke, the account gets no rest. */
+function chatFailure(error: unknown): Error {
+  if (error instanceof StatusError || (isPluginKitError(error) && error.code !== "transient")) return error;
+  const cause = failureCode(error);
+  if (UNREACHABLE.test(cause)) return new StatusError(502, `The upstream cannot be reached: ${cause}`);
+  return new PluginKitError("transient", `The upstream's reply ended in an unexpected EOF: ${cause}`);
+}
+
+/**
+ * What the server is given of each event: the data for a translator, or else what the client reads.
+ *
+ * @throws if the stream is cut short, or reports an error that would not reach the client.
+ */
+async function* chunksIn({ reply, scrub }: Answer, format: Format, translates: boolean) {
+  let hasEnded = false;
+  for await (const event of eventsIn(reply)) {
+    const { name = "", data, text } = event;
+    const isError = isErrorEvent(name, data ?? text);
+    if (isError && (translates || !data)) throw new StatusError(502, scrub(data ?? text));
+    hasEnded ||= isError || format.lastEvent.test(text);
+    const chunk = translates ? data : format.untranslated(event);
+    if (chunk) yield isError ? scrub(chunk) : chunk;
+  }
+  if (!hasEnded) throw new PluginKitError("transient", "its last event is missing");
+}
+
+/** A plain reply as it came, unless it reports an error. */
+async function plainReply({ reply, scrub }: Answer): Promise<Uint8Array | string> {
+  const bytes = await readBody(reply, MAX_REPLY_BYTES);
+  const text = new TextDecoder().decode(bytes);
+  return isErrorEvent("", text) || readFirstEvents(text).error ? scrub(text) : bytes;
+}
 
 /** A plain reply for a translator that reads a stream's events. */
-async function joinedReply(reply: Response, joined: NonNullable<Format["joined"]>): Promise<string> {
+async function joinedReply({ reply, scrub }: Answer, format: Format): Promise<string | undefined> {
   const whole = new Response(await readBody(reply, MAX_REPLY_BYTES));
   const data: string[] = [];
-  for await (const event of eventsIn(whole)) {
-    const text = dataToTranslate(event);
-    if (text) data.push(text);
-  }
-  const payload = joined(data);
-  if (!payload) throw new StatusError(502, "The upstream's stream ended before its last event");
-  return payload;
+  for await (const chunk of chunksIn({ reply: whole, scrub }, format, true)) data.push(chunk);
+  return format.joined?.(data);
 }
 
 /** The server's side of a stream. Its signal aborts when the client has gone. */
@@ -128,6 +155,7 @@ function openStream(callHost: Call, streamId: string | undefined) {
 
   async function close(error?: string): Promise<void> {
     clearInterval(probe);
+    // This fails only once the server has stopped.
     await invoke(callHost, "host.stream.close", { streamId, error }).catch(() => {});
   }
   return { signal: controller.signal, emit, close };
@@ -136,12 +164,7 @@ function openStream(callHost: Call, streamId: string | undefined) {
 /** The wire's methods for sending chats. */
 export function executorService({ provider, format, folders, callHost, send }: ExecutorParts): Service {
   /** @throws with the upstream's status, unless that is a success. */
-  async function sendChat(
-    chat: Chat,
-    kind: Kind,
-    isStream: boolean,
-    signal?: AbortSignal,
-  ): Promise<Response> {
+  async function sendChat(chat: Chat, kind: Kind, isStream: boolean, signal?: AbortSignal): Promise<Answer> {
     const path = format.paths[kind];
     if (!path || (kind !== "chat" && isTranslated(chat, format)))
       throw new StatusError(400, `The upstream of ${provider} does not take this kind of request`);
@@ -158,33 +181,33 @@ export function executorService({ provider, format, folders, callHost, send }: E
     const deliver = (input: string | Request, init: RequestInit | undefined, ownProxy: string | undefined) =>
       send(new Request(input, init), ownProxy, chat.callbackId);
     const reply = await sendWithCredential(engine, entry, request, deliver).catch((error) => {
-      if (isPluginKitError(error)) throw error;
-      throw new StatusError(502, `The request to the upstream failed: ${failureCode(error)}`);
+      throw chatFailure(error);
     });
     if (reply instanceof Error) throw reply;
-    if (!reply.ok) throw await refusalIn(reply, entry);
-    return reply;
+    const { storage } = entry.record;
+    const scrub: Scrub = (text) => scrubbed(secretsOf(storage), (hide) => hide(text));
+    if (!reply.ok) throw await refusalIn({ reply, scrub });
+    return { reply, scrub };
   }
 
   async function answerWhole(chat: Chat, kind: Kind): Promise<Message<"ExecutorResponse">> {
-    const joined = isTranslated(chat, format) ? format.joined : undefined;
-    const reply = await sendChat(chat, kind, joined !== undefined);
-    const reading = joined ? joinedReply(reply, joined) : readBody(reply, MAX_REPLY_BYTES);
-    const payload = await reading.catch((error) => Promise.reject(brokenOff(error)));
-    return { payload, headers: toHeaderMap(reply.headers) };
+    const isJoined = format.joined !== undefined && isTranslated(chat, format);
+    const answer = await sendChat(chat, kind, isJoined);
+    const reading = isJoined ? joinedReply(answer, format) : plainReply(answer);
+    const payload = await reading.catch((error) => Promise.reject(chatFailure(error)));
+    return { payload, headers: toHeaderMap(answer.reply.headers) };
   }
 
-  async function relay(chat: Chat, reply: Response, stream: ReturnType<typeof openStream>): Promise<void> {
+  async function relay(chat: Chat, answer: Answer, stream: ReturnType<typeof openStream>): Promise<void> {
     const translates = isTranslated(chat, format);
     try {
-      for await (const event of eventsIn(reply)) {
-        const text = translates ? dataToTranslate(event) : format.untranslated(event);
-        if (text) await stream.emit(translates ? `data: ${text}` : text);
+      for await (const chunk of chunksIn(answer, format, translates)) {
+        await stream.emit(translates ? `data: ${chunk}` : chunk);
         stream.signal.throwIfAborted();
       }
       await stream.close();
     } catch (error) {
-      await stream.close(brokenOff(error).message);
+      await stream.close(chatFailure(error).message);
     }
   }
 
@@ -196,12 +219,12 @@ export function executorService({ provider, format, folders, callHost, send }: E
     async "executor.execute_stream"(chat) {
       const stream = openStream(callHost, chat.streamId);
       try {
-        const reply = await sendChat(chat, "chat", true, stream.signal);
+        const answer = await sendChat(chat, "chat", true, stream.signal);
         // From its first chunk on, bridge.c ends the stream if this process dies. Nothing here may wait for room,
         // because the server reads no chunk until it has the headers.
         void stream.emit("");
-        void relay(chat, reply, stream);
-        return { headers: toHeaderMap(reply.headers) };
+        void relay(chat, answer, stream);
+        return { headers: toHeaderMap(answer.reply.headers) };
       } catch (error) {
         void stream.close();
         throw error;

@@ -1,6 +1,5 @@
 import { PluginKitError } from "../../core/error.js";
 import type { JsonObject } from "../../core/json.js";
-import { StatusError } from "../wire/rpc.js";
 
 // The server translates between its clients' formats and the upstream's. Its translators were written for its own
 // executors, so they want a reply in another shape than a client of the upstream's own format does.
@@ -32,22 +31,18 @@ export interface Format {
   readonly headers?: Readonly<Record<string, string>>;
   /** Added to a translated request for a stream. */
   readonly streamFields?: JsonObject;
+  /** Matches the event without which a stream was cut short. */
+  readonly lastEvent: RegExp;
   /** What the server passes to a client of this format. */
   untranslated(event: ServerEvent): string | undefined;
-  /** Present if the translators make a plain reply from a stream. It gives nothing if the stream was cut short. */
-  joined?(data: readonly string[]): string | undefined;
-}
-
-function joinClaudeEvents(data: readonly string[]): string | undefined {
-  if (!data.some((text) => JSON.parse(text).type === "message_stop")) return undefined;
-  return data.map((text) => `data: ${text}\n`).join("");
+  /** Present if the translators make a plain reply from a stream. */
+  joined?(data: readonly string[]): string;
 }
 
 /** The last event, which holds the response. Some upstreams leave out the output that they have already sent. */
-function joinResponsesEvents(data: readonly string[]): string | undefined {
+function joinResponsesEvents(data: readonly string[]): string {
   const events = data.map((text) => JSON.parse(text));
   const last = events.find(({ type }) => type === "response.completed" || type === "response.incomplete");
-  if (!last) return undefined;
   const items = events.filter(({ type }) => type === "response.output_item.done").map(({ item }) => item);
   const output = last.response.output?.length > 0 ? last.response.output : items;
   return JSON.stringify({ ...last, response: { ...last.response, output } });
@@ -59,6 +54,8 @@ export const FORMATS: Readonly<Record<ChatFormat, Format>> = {
     clientPath: /\/completions$/,
     paths: { chat: "/chat/completions" },
     streamFields: { stream_options: { include_usage: true } },
+    // Some upstreams send only one of the two.
+    lastEvent: /^data:\s*\[DONE\]|"finish_reason"\s*:\s*"\w/m,
     untranslated: ({ data }) => data,
   },
   claude: {
@@ -67,13 +64,15 @@ export const FORMATS: Readonly<Record<ChatFormat, Format>> = {
     paths: { chat: "/messages", count: "/messages/count_tokens" },
     version: "/v1",
     headers: { "anthropic-version": "2023-06-01" },
+    lastEvent: /"type"\s*:\s*"message_stop"/,
     untranslated: ({ text }) => text,
-    joined: joinClaudeEvents,
+    joined: (data) => data.map((text) => `data: ${text}\n`).join(""),
   },
   "openai-responses": {
     names: ["codex", "openai-response"],
     clientPath: /\/responses\b/,
     paths: { chat: "/responses", compact: "/responses/compact" },
+    lastEvent: /"type"\s*:\s*"response\.(?:completed|incomplete)"/,
     untranslated: ({ text }) => text,
     joined: joinResponsesEvents,
   },
@@ -117,16 +116,4 @@ export async function* eventsIn({ body }: Response): AsyncGenerator<ServerEvent>
   }
   if (unfinished.trim() !== "") lines.push(unfinished);
   if (lines.length > 0) yield eventOf(lines);
-}
-
-/**
- * An event's data, for a translator.
- *
- * @throws for an event that reports a failure, which a translator would drop.
- */
-export function dataToTranslate({ name, data }: ServerEvent): string | undefined {
-  const isFailure =
-    name === "error" || name === "response.failed" || /^\{\s*"error"\s*:\s*[{"]/.test(data ?? "");
-  if (isFailure) throw new StatusError(502, data ?? "The upstream's stream reported a failure");
-  return data;
 }

@@ -1,4 +1,6 @@
 // Chats that the plugin's process sends. What the real server makes of them is in cliproxyapi-chats.test.ts.
+import { once } from "node:events";
+import { createServer } from "node:net";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { servePlugin } from "provider-plugin-kit/bridge";
 import { describe, expect, test } from "vitest";
@@ -12,8 +14,8 @@ const { claude, openai } = FORMATS;
 const decoded = (payload = "") => Buffer.from(payload, "base64").toString();
 
 /** A plugin with one account. A chat comes from a client of the upstream's format, unless `client` is another. */
-async function withAccount(settings, fields = {}) {
-  const server = await start(settings);
+async function withAccount(settings, fields = {}, given = {}) {
+  const server = await start(settings, given);
   const record = await server.add({ ...server.api.newFile("ann"), ...fields });
   const format = FORMATS[settings.format ?? "openai"];
   const send = (method, { client = format, ...rest } = {}) =>
@@ -34,7 +36,7 @@ async function withAccount(settings, fields = {}) {
     );
     return { chunks: server.streamed.map(({ payload }) => decoded(payload)).filter(Boolean), error };
   }
-  return { ...server, record, stream, chat: (given) => send("executor.execute", given) };
+  return { ...server, record, send, stream, chat: (given) => send("executor.execute", given) };
 }
 
 test.each([
@@ -118,12 +120,74 @@ describe("a chat", () => {
       const { api, chat } = await withAccount({ format });
       const { path, events } = FORMATS[format];
       api.hooks.instead[path] = (response) => response.end(events(["a"]).slice(0, -1).join(""));
-      expect((await chat({ client: openai })).error.http_status).toBe(502);
+      expect((await chat({ client: openai })).error.message).toContain("its last event is missing");
     },
   );
+
+  test("whose connection is reset fails in the words for which the server rests no account", async () => {
+    const { api, chat } = await withAccount({ format: "claude" });
+    api.hooks.instead[claude.path] = (response) => response.destroy();
+    const { error } = await chat();
+    expect(error.message).toContain("unexpected EOF");
+    expect(error).not.toHaveProperty("http_status");
+  });
+
+  test("whose upstream cannot be reached fails with a status", async () => {
+    const closed = createServer().listen(0, "127.0.0.1");
+    await once(closed, "listening");
+    const origin = `http://127.0.0.1:${closed.address().port}`;
+    await once(closed.close(), "close");
+    const { chat } = await withAccount({ format: "claude", origin });
+    expect((await chat()).error.http_status).toBe(502);
+  });
+});
+
+describe.each([
+  { shape: "an event", bodyOf: (json) => `event: error\ndata: ${json}\n\n` },
+  { shape: "plain JSON", bodyOf: (json) => json },
+])("an error that comes as $shape with status 200", ({ bodyOf }) => {
+  test.each(["claude", "openai"])("reaches a %s client without the token", async (name) => {
+    const { api, chat, stream, record } = await withAccount({ format: "claude" });
+    const error = { message: `No use: ${goFile(record).access_token}` };
+    api.hooks.instead[claude.path] = (response) =>
+      response.end(bodyOf(JSON.stringify({ type: "error", error })));
+    const plain = await chat({ client: FORMATS[name] });
+    expect(plain.error?.message ?? decoded(plain.result.Payload)).toContain("No use: [REDACTED]");
+    const streamed = await stream({ client: FORMATS[name] });
+    expect(streamed.error ?? streamed.chunks[0]).toContain("No use: [REDACTED]");
+  });
 });
 
 describe("a stream", () => {
+  test.each([
+    { format: "claude", client: "openai", lost: 1 },
+    { format: "openai-responses", client: "openai", lost: 1 },
+    { format: "openai", client: "claude", lost: 2 },
+    { format: "openai", client: "openai", lost: 2 },
+  ])("from $format to $client fails if it ends before its last event", async ({ format, client, lost }) => {
+    const { api, stream } = await withAccount({ format });
+    const { path, events } = FORMATS[format];
+    api.hooks.instead[path] = (response) => response.end(events(["a"]).slice(0, -lost).join(""));
+    expect((await stream({ client: FORMATS[client] })).error).toContain("its last event is missing");
+  });
+
+  test("of OpenAI's needs no [DONE] after a reason for finishing", async () => {
+    const { api, stream } = await withAccount({ format: "openai" });
+    api.hooks.instead[openai.path] = (response) => response.end(openai.events(["a"]).slice(0, -1).join(""));
+    expect((await stream()).error).toBeUndefined();
+  });
+
+  test("waits its turn when 4,096 block the server, and a refresh does not", async () => {
+    const onHttp = ({ url }) => (url.endsWith("/token") ? { StatusCode: 503 } : new Promise(() => {}));
+    const given = { Host: { ProxyURL: "http://127.0.0.1:1" }, onHttp };
+    const { ask, record, requests, send } = await withAccount({ format: "claude" }, {}, given);
+    for (let chats = 0; chats < 4100; chats++) send("executor.execute").catch(() => {});
+    await waitUntil(() => requests.length >= 4096);
+    await ask("auth.refresh", record);
+    expect(requests).toHaveLength(4097);
+    expect(requests.at(-1).url).toMatch(/token$/);
+  });
+
   test("is passed on in whole events, however its bytes and lines are cut", async () => {
     const { api, stream } = await withAccount({ format: "claude" });
     const events = claude.events(["é", "😀"]);
