@@ -15,32 +15,42 @@ export interface Route extends Pick<HostInfo, "host" | "ownProxy"> {
   sendThroughServer(request: Request): Promise<Response>;
 }
 
-/** Whether Go would look for a proxy in the environment, which this process shares. `NO_PROXY` is left to it. */
-function hasProxyVariable(url: URL): boolean {
-  const name = url.protocol === "https:" ? "https_proxy" : "http_proxy";
-  return !isLoopback(url) && Boolean(process.env[name.toUpperCase()] || process.env[name]);
+const variable = (name: string) => process.env[name.toUpperCase()] || process.env[name];
+
+/** Whether an entry of `NO_PROXY` covers a URL. As in Go, a name covers its subdomains, and `.name` only those. */
+function isExempt(url: URL, entry: string): boolean {
+  const port = url.port || (url.protocol === "https:" ? 443 : 80);
+  const suffix = entry.replace(/^(?:\*?\.)?/, ".");
+  const covers = (name: string) => name === entry || name.endsWith(suffix);
+  return entry === "*" || covers(url.hostname) || covers(`${url.hostname}:${port}`);
+}
+
+/** The proxy that Go would find in the environment, which this process shares. */
+function proxyInEnvironment(url: URL): string | undefined {
+  const proxy = variable(url.protocol === "https:" ? "https_proxy" : "http_proxy");
+  const exempt =
+    variable("no_proxy")
+      ?.toLowerCase()
+      .match(/[^\s,]+/g) ?? [];
+  if (!proxy || isLoopback(url) || exempt.some((entry) => isExempt(url, entry))) return undefined;
+  return proxy.includes("://") ? proxy : `http://${proxy}`;
 }
 
 /** @throws `proxy-unavailable` for a proxy that only a transport could use. */
-function needsServer(url: URL, { host, ownProxy }: Route): boolean {
-  if (proxyToUse(ownProxy) && ownProxy !== host?.proxyUrl) {
-    throw new PluginKitError(
-      "proxy-unavailable",
-      "The credential has a proxy of its own; pass servePlugin a transport that can use it",
-    );
-  }
-  const setting = ownProxy || host?.proxyUrl;
-  if (setting) return proxyToUse(setting) !== undefined;
-  // Until the server has given its settings, only it knows whether there is a proxy.
-  return !host || hasProxyVariable(url);
-}
-
 async function deliver(request: Request, route: Route): Promise<Response> {
-  if (route.transport) {
-    const proxyUrl = proxyToUse(route.ownProxy, route.host?.proxyUrl);
-    return route.transport(request, proxyUrl ? { proxyUrl } : {});
-  }
-  return needsServer(new URL(request.url), route) ? route.sendThroughServer(request) : fetch(request);
+  const { host, ownProxy, transport, sendThroughServer } = route;
+  // Until the server has given its settings, only it knows whether there is a proxy.
+  if (!host && !ownProxy) return sendThroughServer(request);
+  const setting = ownProxy || host?.proxyUrl;
+  const proxyUrl = setting ? proxyToUse(setting) : proxyInEnvironment(new URL(request.url));
+
+  if (transport) return transport(request, proxyUrl ? { proxyUrl } : {});
+  if (!proxyUrl) return fetch(request);
+  if (!ownProxy || ownProxy === host?.proxyUrl) return sendThroughServer(request);
+  throw new PluginKitError(
+    "proxy-unavailable",
+    "The credential has a proxy of its own; pass servePlugin a transport that can use it",
+  );
 }
 
 /** Sends a request by the way that its proxy calls for. A redirect would hand its secrets to whoever it names. */

@@ -59,6 +59,27 @@ describe("a plugin's request", () => {
   });
 
   test.each([
+    { env: {}, proxy: "no proxy" },
+    { env: { HTTPS_PROXY: SERVER_PROXY }, proxy: SERVER_PROXY },
+    { env: { https_proxy: "127.0.0.1:1" }, proxy: SERVER_PROXY },
+    { env: { HTTPS_PROXY: SERVER_PROXY }, proxy_url: OWN_PROXY, proxy: OWN_PROXY },
+    { env: { HTTPS_PROXY: SERVER_PROXY }, proxy_url: "direct", proxy: "no proxy" },
+    { env: { HTTPS_PROXY: SERVER_PROXY, NO_PROXY: "localhost, Acme.test" }, proxy: "no proxy" },
+    { env: { HTTPS_PROXY: SERVER_PROXY, NO_PROXY: "*.acme.test:443" }, proxy: "no proxy" },
+    {
+      env: { HTTPS_PROXY: SERVER_PROXY, NO_PROXY: "me.test,.api.acme.test,acme.test:80" },
+      proxy: SERVER_PROXY,
+    },
+  ])("gives a transport $proxy with $env and $proxy_url", async ({ env, proxy_url, proxy }) => {
+    const { api, add, ask, output } = await start(
+      { transport: true, origin: "https://api.acme.test" },
+      { env },
+    );
+    await ask("auth.refresh", await add({ ...api.newFile("ann"), proxy_url }));
+    await expect.poll(output).toContain(`sending through ${proxy}`);
+  });
+
+  test.each([
     { kind: "device", file: { refresh_token: "rt-1" } },
     { kind: "odd", file: { pass: "at-1", ticket: "rt-1" } },
   ])("follows no redirect ($kind)", async ({ kind, file }) => {

@@ -13,13 +13,20 @@ async function modelsForAuth({ storage }, host) {
 
 function transport(request, { proxyUrl = "no proxy" }) {
   console.log(`sending through ${proxyUrl}`);
-  return fetch(request);
+  return new URL(request.url).hostname === "127.0.0.1" ? fetch(request) : new Response("", { status: 503 });
 }
 
 if (switches.hurried) {
   // The 30 seconds that a call may take pass in a fifth of a second.
   const { setTimeout } = globalThis;
   globalThis.setTimeout = (work, ms, ...rest) => setTimeout(work, ms === 30_000 ? 200 : ms, ...rest);
+}
+
+if (switches.looksSoon) {
+  // The look for a resting account, 45 seconds after a refresh, comes when a signal says so.
+  const { setTimeout } = globalThis;
+  globalThis.setTimeout = (work, ms, ...rest) =>
+    ms === 45_000 ? process.once("SIGUSR2", work) : setTimeout(work, ms, ...rest);
 }
 
 if (switches.skips) {
