@@ -12,6 +12,7 @@ import type { CredentialFile } from "../../auth/host/file.js";
 import { SCAN_MS } from "../../auth/host/scheduler.js";
 import { type CredentialStore, memoryStore } from "../../auth/host/store.js";
 import { fileStore } from "../../auth/node/file-store.js";
+import { idleTimer } from "../../core/deadline.js";
 import { PluginKitError } from "../../core/error.js";
 import { toIso } from "../../core/time.js";
 import { withoutAuthorization } from "../wire/attributes.js";
@@ -23,6 +24,10 @@ import { type Call, invoke, type Message } from "../wire/rpc.js";
 
 /** An account serves again within a minute of its upstream's recovery, so no retry waits longer than this. */
 export const MAX_BACKOFF_MS = 45_000;
+/** Soon after a refresh, the server's rests for a 429 or an outage are shorter than this. A 401's is half an hour. */
+const SHORT_REST_MS = 300_000;
+/** An account whose every new token is refused for a quarter of an hour is left to the server. */
+const MAX_WAKES = 20;
 /** The pauses between reads of a file that the server may be halfway through writing. */
 const REREAD_PAUSES_MS = [5, 20, 75];
 
@@ -48,7 +53,7 @@ interface ServerFile {
 
 /**
  * Changes a file, but not its credential. The server then reads it again, gives its settings, asks for its models,
- * and ends the account's rest. It never rejects.
+ * and ends every account's rest. It never rejects.
  */
 export async function touch(file: CredentialFile): Promise<void> {
   const touched_at = toIso(Date.now());
@@ -226,6 +231,29 @@ export function loginSaver(folders: Folders): SaveLogin {
       snapshot ? goRecords({ name, snapshot, isLogin: true }, context) : [],
     );
   };
+}
+
+/**
+ * Gives the function to call after each refresh of the server's. If the new token gets a 401 too, the server rests the
+ * account and tells no plugin, so this looks a little later, and ends that rest.
+ */
+export function restWatcher(folders: Folders, callHost: Call): (path: string | undefined) => void {
+  const wakesInARow = new WeakMap<CredentialFile, number>();
+
+  async function wakeIfResting(path: string | undefined): Promise<void> {
+    const opened = folders.open(path);
+    // A failed refresh has its own retries, and a dead grant has none.
+    if (!opened || opened.engine.refresher.healthOf(opened.file).failure) return;
+    const { files = [] } = await invoke(callHost, "host.auth.list", {});
+    const resting = files.filter((listed) => listed.path === path && listed.status === "error");
+    // The server gives no time if only some of the account's models rest.
+    const isLong = resting.some(({ restsUntil }) => !restsUntil || +restsUntil > Date.now() + SHORT_REST_MS);
+    const wakes = isLong ? (wakesInARow.get(opened.file) ?? 0) + 1 : 0;
+    wakesInARow.set(opened.file, wakes);
+    if (isLong && wakes <= MAX_WAKES) await touch(opened.file);
+  }
+
+  return (path) => void idleTimer(() => wakeIfResting(path).catch(() => {}), MAX_BACKOFF_MS);
 }
 
 /** Brings back the accounts that a dead process may have left resting, and has the server give its settings. */

@@ -5,7 +5,7 @@ import type { CredentialStore } from "../../auth/host/store.js";
 import type { AuthProvider } from "../../auth/plugin/auth-types.js";
 import { type ProviderPlugin, providerId } from "../../auth/plugin/define.js";
 import { withDeadline } from "../../core/deadline.js";
-import { type CallContext, type HostInfo, logged } from "../wire/call-context.js";
+import { type HostInfo, logged } from "../wire/call-context.js";
 import { TIMEOUT_MS, TOKEN_TIMEOUT_MS } from "../wire/client.js";
 import { pluginSide } from "../wire/handler.js";
 import { sendThroughHost, streamThroughHost } from "../wire/host-calls.js";
@@ -19,6 +19,7 @@ import {
   parseFile,
   pollWithCallback,
   refreshFile,
+  restWatcher,
   resumeAfterRestart,
 } from "./credentials.js";
 import type { Format } from "./formats.js";
@@ -27,6 +28,8 @@ import { send, type Transport } from "./network.js";
 
 /** As many refreshes as the server runs at once. */
 const CONCURRENCY = 16;
+
+type Answer = (request: HostInfo, signal: AbortSignal | undefined) => unknown;
 
 interface BridgeService {
   readonly service: Service;
@@ -52,13 +55,23 @@ export function bridgeService(
   });
   const wire = side.service as Required<Service>;
   const models = new ModelCache();
+  const watchForRest = restWatcher(folders, callHost);
   let configYaml: unknown;
   /** The server's settings, as it last gave them. */
   let host: HostInfo["host"];
 
-  function contextFor(request: HostInfo): CallContext {
-    host = request.host;
-    return side.contextFor(request, undefined);
+  const contextFor = (request: HostInfo) => side.contextFor(request, undefined);
+
+  /** A chat or a retry brings no settings, so they are kept from every call that does. */
+  function keepingSettings(methods: Service): Service {
+    const keeping =
+      (answer: Answer): Answer =>
+      (request, signal) => {
+        host = request.host ?? host;
+        return answer(request, signal);
+      };
+    const entries = Object.entries(methods as Record<string, Answer>);
+    return Object.fromEntries(entries.map(([method, answer]) => [method, keeping(answer)]));
   }
 
   function sendForPlugin(request: Request, info: HostInfo): Promise<Response> {
@@ -68,14 +81,7 @@ export function bridgeService(
 
   function sendChat(request: Request, ownProxy: string | undefined, callbackId: string | undefined) {
     const sendThroughServer = (sent: Request) => streamThroughHost(callHost, callbackId, sent);
-    // A chat does not bring the server's settings. Just after a restart, a transport could not be told its proxy.
-    const isProxyKnown = host !== undefined || ownProxy !== undefined;
-    return send(request, {
-      host,
-      ownProxy,
-      transport: isProxyKnown ? transport : undefined,
-      sendThroughServer,
-    });
+    return send(request, { host, ownProxy, transport, sendThroughServer });
   }
 
   function engineOn(store: CredentialStore, authDir: string | undefined): Engine {
@@ -122,15 +128,17 @@ export function bridgeService(
     return parseFile(file, fileName, json, context).catch(logged(context, fileName, "cannot be read"));
   }
 
-  function refresh(request: Message<"AuthRefreshRequest">) {
+  async function refresh(request: Message<"AuthRefreshRequest">) {
     const context = contextFor(request);
-    return refreshFile(folders, request, context).catch(logged(context, request.id, "was not refreshed"));
+    const onFailure = logged(context, request.id, "was not refreshed");
+    const reply = await refreshFile(folders, request, context).catch(onFailure);
+    watchForRest(request.attributes?.path);
+    return reply;
   }
 
   const authMethods = (auth: AuthProvider<object>): Service => ({
     "auth.parse": parse,
     "auth.login.poll"(request) {
-      host = request.host;
       return pollWithCallback(request, providerId(auth.identifier), (complete) =>
         withDeadline("The poll", TOKEN_TIMEOUT_MS, (signal) => wire["auth.login.poll"](complete, signal())),
       );
@@ -147,7 +155,6 @@ export function bridgeService(
       withDeadline("Model discovery", TIMEOUT_MS, (signal) => discover(signal()));
 
   function staticModels(request: HostInfo, file?: CredentialFile) {
-    host = request.host;
     return models.get({
       key: "static",
       file,
@@ -158,7 +165,6 @@ export function bridgeService(
   function modelsForAuth(request: Message<"AuthModelRequest">) {
     const file = folders.open(request.attributes?.path)?.file;
     if (!plugin.models?.modelsForAuth) return staticModels(request, file);
-    host = request.host;
     const discover = timed((signal) => {
       const { proxyUrl } = file?.snapshot ?? documentIn(request.storage, "StorageJSON").fields;
       const proxied = { ...request, host, ownProxy: proxyUrl };
@@ -188,5 +194,5 @@ export function bridgeService(
       "model.for_auth": modelsForAuth,
     }),
   };
-  return { service, resume, finish };
+  return { service: keepingSettings(service), resume, finish };
 }

@@ -225,7 +225,14 @@ export const MESSAGES = {
   HostAuthListResponse: struct({
     files: [
       "files",
-      listOf(struct({ provider: ["provider", string], path: ["path", string], status: ["status", string] })),
+      listOf(
+        struct({
+          provider: ["provider", string],
+          path: ["path", string],
+          status: ["status", string],
+          restsUntil: ["next_retry_after", time],
+        }),
+      ),
     ],
   }),
   HostLogRequest: struct({

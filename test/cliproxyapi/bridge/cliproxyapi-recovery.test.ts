@@ -53,6 +53,28 @@ describe.skipIf(!BINARY)(
       },
     );
 
+    test("accounts whose new tokens got a 401 too serve again, whoever sends", async () => {
+      const api = await upstream();
+      const servers = [await install(api, { acme: {} }), await install(api, { acme: { format: "openai" } })];
+      for (const server of servers) {
+        server.add("a.json", api.newFile("ann"));
+        await server.start("acme-large");
+        await server.chat();
+      }
+      await sleep(1500);
+      // The refusal is slow, so that it comes after the server has read the refreshed file.
+      api.hooks.instead[FORMATS.openai.path] = (response) =>
+        sleep(1500).then(() => response.writeHead(401).end());
+      const chats = () => Promise.all(servers.map((server) => server.chat()));
+      expect(await chats()).toEqual([401, 401]);
+      delete api.hooks.instead[FORMATS.openai.path];
+      await sleep(2000);
+      expect(await chats()).toEqual([503, 503]);
+      const allServe = async () => (await chats()).every((answer) => answer === "ann");
+      console.log({ seconds: await secondsUntil(allServe) });
+      expect(api.seen).toMatchObject({ refreshes: 2, reused: 0 });
+    });
+
     test("models whose discovery failed appear", async () => {
       const api = await upstream();
       const server = await install(api, { acme: { discovers: true } });

@@ -1,4 +1,4 @@
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { base64 } from "../../support/plugins.js";
 import { start } from "./stand-in-server.js";
 import { waitUntil } from "./waiting.js";
@@ -47,6 +47,64 @@ test("a child that replaces a dead one brings back this plugin's resting account
   await waitUntil(() => read("resting.json").provider_plugin_kit?.touched_at);
   expect(read("well.json")).not.toHaveProperty("provider_plugin_kit");
   expect(read("other.json")).not.toHaveProperty("provider_plugin_kit");
+});
+
+describe("after a refresh", () => {
+  const inMinutes = (minutes) => new Date(Date.now() + minutes * 60_000).toISOString();
+  const BENCHED = { status: "error", next_retry_after: inMinutes(30) };
+
+  /** Each look also finds a second account resting, whose wake shows that the look is over. */
+  async function refreshed(state) {
+    const listed = [];
+    const server = await start({ looksSoon: true }, { listed });
+    const { api, add, child, path, read, refresh } = server;
+    const record = await refresh(await add(api.newFile("ann")));
+    listed.push({ path: path(), ...state });
+    const touchedAt = (name) => read(name).provider_plugin_kit?.touched_at;
+    async function look(name = "last.json") {
+      await refresh(await add(api.newFile(name), name));
+      listed.push({ path: path(name), ...BENCHED });
+      child.kill("SIGUSR2");
+      await waitUntil(() => touchedAt(name));
+    }
+    async function finalTouch() {
+      child.kill("SIGTERM");
+      await server.exited;
+      return touchedAt();
+    }
+    return { ...server, record: { ...record, FileName: "a.json" }, look, touchedAt, finalTouch };
+  }
+
+  test.each([
+    { when: "rests for half an hour", state: BENCHED, isWoken: true },
+    { when: "rests for one of its models", state: { status: "error" }, isWoken: true },
+    { when: "rests for a 429", state: { status: "error", next_retry_after: inMinutes(1) }, isWoken: false },
+    { when: "serves", state: { status: "active" }, isWoken: false },
+  ])("an account that $when is woken: $isWoken", async ({ state, isWoken }) => {
+    const { look, finalTouch } = await refreshed(state);
+    await look();
+    expect(Boolean(await finalTouch())).toBe(isWoken);
+  });
+
+  test("an account whose grant has since died is left to rest", async () => {
+    const { api, ask, record, look, finalTouch } = await refreshed(BENCHED);
+    api.revoke("ann");
+    expect((await ask("auth.refresh", record)).error.code).toBe("revoked");
+    await look();
+    expect(await finalTouch()).toBeUndefined();
+  });
+
+  test("an account whose every token is refused is woken 20 times", async () => {
+    const { parse, refresh, look, touchedAt, finalTouch } = await refreshed(BENCHED);
+    let last;
+    for (let wakes = 0; wakes < 20; wakes++) {
+      await look(`${wakes}.json`);
+      last = await waitUntil(() => touchedAt() !== last && touchedAt());
+      await refresh(await parse());
+    }
+    await look();
+    expect(await finalTouch()).toBe(last);
+  });
 });
 
 test("a login whose token must be traded succeeds with an access token", async () => {
