@@ -181,6 +181,7 @@ function suite(name, flags) {
     const about = (method, stream_id) => frame(999, `host.stream.${method}`, JSON.stringify({ stream_id }));
     const frames = [..."12321"].map((id) => about("emit", id)).concat(about("close", "2"));
     await refresh({ write: Buffer.concat(frames).toString("hex"), fd: 4, exit: 3 });
+    await waitUntil(() => closedStreams.length >= 3);
     await finish();
     expect(closedStreams.toSorted()).toEqual(["1", "2", "3"]);
   });
