@@ -136,9 +136,8 @@ describe.skipIf(!BINARY)("the real CLIProxyAPI (needs TEST_CLIPROXYAPI)", () => 
     await waitUntil(async () => (await server.models()).includes("team/acme-large"));
     expect(await server.chat("team/acme-large")).toBe("key");
     expect(await server.chat("odd/acme-large")).toBe(401);
-    expect(api.seen.chats.map(({ headers }) => [headers["x-api-key"], headers.authorization])).toEqual([
-      ["key-1", undefined],
-    ]);
+    expect(api.seen.chats).toMatchObject([{ headers: { "x-api-key": "key-1" } }]);
+    expect(api.seen.chats[0].headers).not.toHaveProperty("authorization");
     expect(api.seen.rejected).toBe(0);
     expect(server.output()).toMatch(/"dollar.json" cannot serve requests: its x-api-key header starts with/);
     expect(server.output()).toMatch(/"broken.json" cannot be read: .*api_key: is missing/);

@@ -228,7 +228,8 @@ describe("a refresh", () => {
     await spent;
     stop(child);
     setTimeout(release, 200);
-    expect((await exited)[0]).toBe(0);
+    const [exitCode] = await exited;
+    expect(exitCode).toBe(0);
     expect(api.isLive(read().refresh_token)).toBe(true);
     expect(output()).toContain("sending through http://127.0.0.1:1");
     expect(requests).toEqual([]);

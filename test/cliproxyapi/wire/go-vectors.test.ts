@@ -84,8 +84,10 @@ describe.skipIf(!hasShared)("agreement with Go (needs ../shared)", () => {
         (thrown) => thrown,
       );
       expect(error === undefined, name).toBe(host.ok);
-      if (error && !name.includes("wrong-type"))
-        expect([error.message, error.code === "revoked"]).toEqual([host.message, host.httpStatus === 401]);
+      if (error && !name.includes("wrong-type")) {
+        expect(error.message, name).toBe(host.message);
+        expect(error.code === "revoked", `${name} is revoked`).toBe(host.httpStatus === 401);
+      }
     }
   });
 

@@ -48,7 +48,8 @@ test("a child process makes overlapping requests, each through its own caller's 
   expect((await ask({ url: `${origin}/307` }, host)).status).toBe(200);
   held.open();
   expect((await slow).received).toEqual(bytes);
-  expect([slowHost.requests.length, host.requests.length]).toEqual([1, 4]);
+  expect(slowHost.requests).toHaveLength(1);
+  expect(host.requests).toHaveLength(4);
   expect(slowHost.logs).toEqual([{ level: "info", message: "fetched", fields: { status: 200 } }]);
 });
 
@@ -82,11 +83,9 @@ test("a callback id works only during its own call, and only for its own plugin"
         JSON.stringify({ host_callback_id: id, url: "ignored", request: { url: "https://acme.test" } }),
       ),
     ).ok;
-  expect([
-    await works(client, host_callback_id),
-    await works(client),
-    await works(connect(acmePlugin()).client, host_callback_id),
-  ]).toEqual([true, false, false]);
+  expect(await works(client, host_callback_id)).toBe(true);
+  expect(await works(client)).toBe(false);
+  expect(await works(connect(acmePlugin()).client, host_callback_id)).toBe(false);
   held.open({});
   await running;
   expect(await works(client, host_callback_id)).toBe(false);

@@ -52,8 +52,10 @@ test("what Go has no field for travels in Metadata", async () => {
   const { auth } = await client.register();
   const start = { provider: "acme", redirectUrl: "http://127.0.0.1/cb", metadata: { hint: "h" } };
   const asked = { ...poll, metadata: started.metadata, callback: { code: "c" } };
-  expect([await auth.startLogin(start, host), await auth.pollLogin(asked, host)]).toEqual([started, pending]);
-  expect([startLogin.mock.calls[0][0], pollLogin.mock.calls[0][0]]).toEqual([start, asked]);
+  expect(await auth.startLogin(start, host)).toEqual(started);
+  expect(await auth.pollLogin(asked, host)).toEqual(pending);
+  expect(startLogin.mock.calls[0][0]).toEqual(start);
+  expect(pollLogin.mock.calls[0][0]).toEqual(asked);
   expect(JSON.parse(traffic.at(-1).payload).Metadata).toEqual({
     code: "d",
     plugin_kit: { callback: { code: "c" } },
@@ -75,7 +77,8 @@ test("a refresh gets the host's clock and config, less the proxy's password, and
     ...times,
   });
   const [seen, context] = refresh.mock.calls[0];
-  expect([seen, context.config]).toEqual([request, { ...config, proxyUrl: "http://proxy.test" }]);
+  expect(seen).toEqual(request);
+  expect(context.config).toEqual({ ...config, proxyUrl: "http://proxy.test" });
   expect(Math.abs(context.now() - 7e12)).toBeLessThan(60_000);
 });
 
@@ -89,7 +92,8 @@ test("models, with and without a credential, and an update of that credential", 
     metadata,
     models: { provider: "Acme", staticModels: () => [model], modelsForAuth },
   });
-  expect([plugin.auth, plugin.models.provider]).toEqual([undefined, "acme"]);
+  expect(plugin.auth).toBeUndefined();
+  expect(plugin.models.provider).toBe("acme");
   expect(await plugin.models.staticModels(host)).toEqual([model]);
   expect(await plugin.models.modelsForAuth(refreshRequest({ plan: "pro" }), host)).toMatchObject({
     models: [{ id: "pro" }],

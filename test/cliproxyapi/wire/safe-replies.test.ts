@@ -57,10 +57,8 @@ describe("refresh", () => {
     const { Auth, NextRefreshAfter } = await refreshed(refresh);
     expect(Auth.Metadata.refresh_interval_seconds).toBeCloseTo(seconds, -1);
     expect(Date.parse(Auth.Metadata.last_refresh)).toBeCloseTo(Date.now(), -5);
-    expect(["expired" in Auth.Metadata, NextRefreshAfter !== undefined]).toEqual([
-      "expiresAt" in offsets,
-      "nextRefreshAfter" in offsets,
-    ]);
+    expect("expired" in Auth.Metadata, "has an expiry").toBe("expiresAt" in offsets);
+    expect(NextRefreshAfter !== undefined, "has a refresh time").toBe("nextRefreshAfter" in offsets);
   });
 
   test("a bad part of a result does not cost the token, and large integers keep their digits", async () => {
