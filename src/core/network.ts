@@ -88,12 +88,16 @@ export const withoutTrailingSlashes = (path: string): string => path.replace(/(?
 export const isLoopback = ({ hostname }: URL): boolean =>
   /^(?:localhost|127(?:\.\d+){3}|\[::1\])$/.test(hostname);
 
+const REQUESTS: unique symbol = /* @__PURE__ */ Symbol("requests");
+
 /**
  * Keeps a request in memory for as long as its reply's body is. Once a request has been collected, its signal
  * no longer follows the caller's, and a stream could not be aborted.
  */
 export function keepAlive(request: Request, reply: Response): Response {
-  if (reply.body) Object.defineProperty(reply.body, Symbol("request"), { value: request });
+  if (!reply.body) return reply;
+  const holder: ReadableStream & { [REQUESTS]?: Request[] } = reply.body;
+  holder[REQUESTS] = [...(holder[REQUESTS] ?? []), request];
   return reply;
 }
 

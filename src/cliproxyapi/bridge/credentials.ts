@@ -239,6 +239,7 @@ export function loginSaver(folders: Folders): SaveLogin {
  */
 export function restWatcher(folders: Folders, callHost: Call): (path: string | undefined) => void {
   const wakesInARow = new WeakMap<CredentialFile, number>();
+  const timers = new Map<string | undefined, ReturnType<typeof idleTimer>>();
 
   async function wakeIfResting(path: string | undefined): Promise<void> {
     const opened = folders.open(path);
@@ -253,7 +254,11 @@ export function restWatcher(folders: Folders, callHost: Call): (path: string | u
     if (isLong && wakes <= MAX_WAKES) await touch(opened.file);
   }
 
-  return (path) => void idleTimer(() => wakeIfResting(path).catch(() => {}), MAX_BACKOFF_MS);
+  return (path) => {
+    clearTimeout(timers.get(path));
+    const look = () => timers.delete(path) && wakeIfResting(path).catch(() => {});
+    timers.set(path, idleTimer(look, MAX_BACKOFF_MS));
+  };
 }
 
 /** Brings back the accounts that a dead process may have left resting, and has the server give its settings. */
