@@ -12,21 +12,21 @@ const refuse = (status, message) => Response.json({ error: { message } }, { stat
 
 async function json(request) {
   const chunks = [];
-  await once(
-    request.on("data", (chunk) => chunks.push(chunk)),
-    "end",
-  );
+  request.on("data", (chunk) => chunks.push(chunk));
+  await once(request, "end");
   return JSON.parse(Buffer.concat(chunks).toString());
 }
 
 /** Writes a reply as it arrives, and no faster than the caller reads it. */
 async function relay(reply, response, signal) {
   for (const name of ["content-type", "retry-after", "etag", "cache-control"]) {
-    if (reply.headers.has(name)) response.setHeader(name, reply.headers.get(name));
+    const value = reply.headers.get(name);
+    if (value) response.setHeader(name, value);
   }
   response.statusCode = reply.status;
-  for await (const chunk of reply.body ?? []) {
-    if (!response.write(chunk)) await once(response, "drain", { signal });
+  const reader = reply.body?.getReader();
+  for (let read = await reader?.read(); read?.value; read = await reader.read()) {
+    if (!response.write(read.value)) await once(response, "drain", { signal });
   }
   response.end();
 }
@@ -42,20 +42,30 @@ export async function startGateway({ registry, key, port = 0, ...hostOptions }) 
   await host.load();
   host.startAutoRefresh();
 
+  /** By provider: its pool and its URL for chats. */
+  const upstreams = new Map();
+  function upstreamOf(provider) {
+    if (!upstreams.has(provider)) {
+      const url = chatUrl(provider);
+      // An account's own API address, if it has one, replaces the part before the operation.
+      const baseUrl = url.replace(/\/chat\/completions$/, "");
+      upstreams.set(provider, { url, pool: host.pool({ provider: provider.id, baseUrl }) });
+    }
+    return upstreams.get(provider);
+  }
+
   function chat(body, { session_id }, signal) {
     const found = models.resolve(String(body.model));
     if (found.status !== "found") return refuse(404, `The model is ${found.status}`);
     if (found.provider.format !== "openai") return refuse(400, "The model's provider has another format");
-    const url = chatUrl(found.provider);
-    // An account's own API address, if it has one, replaces the part before the operation.
-    const pool = host.pool({ provider: found.provider.id, baseUrl: url.replace(/\/chat\/completions$/, "") });
+    const { url, pool } = upstreamOf(found.provider);
     const upstreamBody = JSON.stringify({ ...body, model: found.upstreamModel });
     const headers = { "content-type": "application/json", ...(session_id && { session_id }) };
     return pool.fetch(url, { method: "POST", headers, body: upstreamBody, signal });
   }
 
   async function answer(request, signal) {
-    const { pathname } = new URL(request.url, origin);
+    const [pathname] = request.url.split("?");
     if (pathname === MANIFEST_PATH) {
       const { body, ...head } = await endpoint.respond(request);
       return new Response(body, head);

@@ -23,14 +23,16 @@ async function bytesOf(stream) {
 
 /** It takes data only as fast as it is read, and cancelling it frees the connection. */
 function webStreamOf(body) {
-  // An error reaches whoever reads. With no listener, one in a body that nobody reads would end the process.
-  const chunks = body.on("error", () => {})[Symbol.asyncIterator]();
-  async function pull(controller) {
-    const { done, value } = await chunks.next();
-    if (done) controller.close();
-    else controller.enqueue(value);
+  function pull(controller) {
+    const chunk = controller.desiredSize > 0 && body.read();
+    if (chunk) controller.enqueue(chunk);
   }
-  return new ReadableStream({ pull, cancel: () => void body.destroy() }, { highWaterMark: 0 });
+  function start(controller) {
+    body.on("readable", () => pull(controller));
+    body.on("end", () => body.errored || controller.close());
+    body.on("error", (error) => controller.error(error));
+  }
+  return new ReadableStream({ start, pull, cancel: () => void body.destroy(new Error("Cancelled")) });
 }
 
 export async function transport(request, { proxyUrl }) {
@@ -43,7 +45,7 @@ export async function transport(request, { proxyUrl }) {
     origin,
     path: pathname + search,
     method: request.method,
-    headers: ["accept-encoding", "identity", ...[...request.headers].flat()],
+    headers: { ...Object.fromEntries(request.headers), "accept-encoding": "identity" },
     body: request.body && (await bytesOf(request.body)),
     signal: request.signal,
   });
