@@ -6,8 +6,6 @@ import pg from "pg";
 // A lock is a row named "lock/<name>", which no credential can be named. Its body is the holder's id and
 // the time of its last heartbeat. It belongs to no connection, so it outlives a dropped one.
 const HEARTBEAT_MS = 500;
-/** How long a waiter must watch a lock go without a heartbeat before it takes the lock over. */
-const SILENCE_MS = 15_000;
 const POLL_MS = 100;
 const LOCK_WAIT_MS = 60_000;
 
@@ -16,9 +14,11 @@ const LOCK_WAIT_MS = 60_000;
  * PgBouncer in session or transaction mode.
  *
  * @param {string} connectionString
+ * @param {{ silenceMs?: number }} [options] How long a waiter must watch a lock go without a heartbeat before it
+ * takes the lock over. Keep it well below the minute for which a waiter waits.
  * @returns {Promise<import("provider-plugin-kit/host").CredentialStore & { end(): Promise<void> }>}
  */
-export async function postgresStore(connectionString) {
+export async function postgresStore(connectionString, { silenceMs = 15_000 } = {}) {
   // The pool is small because, in session mode, each connection takes one of PgBouncer's few.
   const pool = new pg.Pool({
     connectionString,
@@ -50,7 +50,7 @@ export async function postgresStore(connectionString) {
       // Only the pauses between answers count. While the database is away, no holder can be heard.
       silentMs = seen === lastSeen ? silentMs + POLL_MS : 0;
       lastSeen = seen;
-      if (seen === undefined || silentMs >= SILENCE_MS) {
+      if (seen === undefined || silentMs >= silenceMs) {
         const { rowCount } = await pool.query(
           "INSERT INTO credentials VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET body = $2 WHERE credentials.body = $3",
           [lock, holder, seen],

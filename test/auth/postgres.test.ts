@@ -15,8 +15,9 @@ import {
 } from "../support/shared-store.js";
 
 const server = process.env.TEST_POSTGRES_URL;
-/** Longer than the silence after which the store takes a lock over. */
-const PAST_SILENCE_MS = 17_000;
+/** The silence after which a lock is taken over. It is shorter than the default, which one test keeps. */
+const SILENCE_MS = 3000;
+const PAST_SILENCE_MS = SILENCE_MS + 1500;
 
 const uniqueName = () => `kit_${randomUUID().replaceAll("-", "")}`;
 const withParts = (url, parts) => Object.assign(new URL(url), parts).href;
@@ -35,8 +36,8 @@ async function newDatabase(entrance = server) {
   return withParts(entrance, { pathname: `/${name}` });
 }
 
-async function storeAt(url) {
-  const store = await postgresStore(url);
+async function storeAt(url, options = { silenceMs: SILENCE_MS }) {
+  const store = await postgresStore(url, options);
   onTestFinished(() => store.end());
   return store;
 }
@@ -171,13 +172,13 @@ describe.skipIf(!server)("the PostgreSQL store (needs TEST_POSTGRES_URL)", () =>
     await waiter;
   });
 
-  test("a holder that stalls for 14 s keeps its lock", async () => {
+  test("by default, a holder that stalls for 14 s keeps its lock", async () => {
     const place = await newDatabase();
     const relay = await relayTo(place);
     const refresh = await startSlowRefresh(await storeAt(relay.url));
     relay.refuse(true);
     sleep(14_000).then(() => relay.refuse(false));
-    await expectSecondHostToWait(refresh, await storeAt(place), PAST_SILENCE_MS);
+    await expectSecondHostToWait(refresh, await storeAt(place, {}), 17_000);
   });
 
   test("a holder that is cut off loses its lock, and cannot then free its successor's", async () => {
