@@ -16,14 +16,14 @@ const store = place.startsWith("postgres")
   ? await (await import("../../docs/examples/postgres-store.mjs")).postgresStore(place)
   : fileStore(place);
 
-async function loadedHost() {
+async function loadedHost(onEvent) {
   const auth = deviceCodeProvider({
     identifier: "acme",
     clientId: String(process.pid),
     tokenUrl: upstream,
     deviceAuthorizationUrl: upstream,
   });
-  const host = createAuthHost({ plugins: [auth], store });
+  const host = createAuthHost({ plugins: [auth], store, onEvent });
   await host.load();
   console.log("ready");
   return host;
@@ -38,10 +38,14 @@ const JOBS = {
   },
 
   async rotate() {
-    const host = await loadedHost();
+    // A process that waits for the lock takes the holder's result, so it may take long to make a refresh itself.
+    let hasRefreshed = false;
+    const host = await loadedHost(({ type }) => {
+      hasRefreshed ||= type === "refreshed";
+    });
     await new Promise((resolve) => process.stdin.once("data", resolve));
     let latest = 0;
-    while (latest < 200) {
+    while (latest < 200 || !hasRefreshed) {
       latest = Number((await host.refresh("a.json")).storage.access_token.slice(3));
       await new Promise((resolve) => setTimeout(resolve, Math.random() * 10));
     }
