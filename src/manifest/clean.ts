@@ -118,7 +118,8 @@ export type ExtraReader = (source: Values, at: Cursor) => Values | undefined;
 
 /** Half of what the parser reads, so that a value still fits inside its manifest. */
 const MAX_EXTRA_DEPTH = MAX_DEPTH / 2;
-const SECRET = "holds what looks like a secret; move that to a field which is not in publicFields";
+const SECRET =
+  "holds what looks like a secret; move that out of publicFields, or list a link's parameter in publicQueryParams";
 
 /** Whether JSON would keep an object as it is, unlike a `Date`, a `Map` or a promise. */
 const isRecord = (value: unknown): value is Values =>

@@ -17,8 +17,10 @@ const PASSWORD = /(?:pass(?:wd|word|phrase)|secret|^api.?key)$/i;
 
 /** Such as `<your key>` or `${KEY}`. */
 const PLACEHOLDER = /^[<[{$].*[>\]}]$/;
-/** A plain word, one repeated character, a small number or a price: `anonymous`, `0000000000` or `$0.50/1M`. */
-const STAND_IN = /^(?:[A-Za-z][a-z]{0,11}|(.)\1*|\$?\d{0,7}(?:\.\d+)?(?:e-\d+)?(?:\/\w{1,7})?)$/;
+/** A plain word, or one repeated character: `anonymous` or `0000000000`. */
+const STAND_IN = /^(?:[A-Za-z][a-z]{0,11}|(.)\1*)$/;
+/** A small number, perhaps with a unit, or a currency's sign and a decimal: `1.5e-7`, `3/1M` or `€0.50/1M-tokens`. */
+const AMOUNT = /^\p{Sc}\d+\.\d|^\p{Sc}?\d{0,7}(?:\.\d+)?(?:[eE]-\d+)?(?:\/\w{1,7})?$/u;
 /** These stand before a key in a header's value, and are rightly repeated in `authPrefix` or `authHeader`. */
 const SCHEME = /^(?:bearer|(?:x-)?api-?key)$/i;
 /** A URL, a path or a host name. */
@@ -33,7 +35,7 @@ const mentionsSecret = (name: string): boolean =>
 /** Whether public text would not repeat a word by chance. */
 const isDistinctive = (word: string): boolean =>
   word.length >= MIN_KEY_LENGTH &&
-  ![PLACEHOLDER, STAND_IN, SCHEME, LOCATION].some((ordinary) => ordinary.test(word));
+  ![PLACEHOLDER, STAND_IN, AMOUNT, SCHEME, LOCATION].some((ordinary) => ordinary.test(word));
 
 /** Whether text holds a long unbroken run with a digit in it, as generated keys do and settings do not. */
 function looksGenerated(text: string): boolean {

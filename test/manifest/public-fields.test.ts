@@ -60,6 +60,10 @@ test.each([
   ["a list of keyed items", [{ key: "pay-as-you-go", id: "550e8400-e29b-41d4-a716-446655440000" }]],
   ["names of environment variables", { env: ["ACME_API_KEY"] }],
   ["a price with its unit", { perToken: "$0.50 / 1M", outputToken: "$1.50/1M" }],
+  [
+    "prices in other forms",
+    ["€0.50/1M", "¥0.002/千tokens", "$0.50-$2.00", "1.5E-07"].map((perToken) => ({ perToken })),
+  ],
   ["a link under a key's name", { getApiKey: "https://console.acme.test/keys" }],
   ["limits in words", [{ session: "5 hours" }, { session: "5-hour window" }, { session: "unlimited" }]],
   ["a link with a referral code", "https://acme.test/signup?code=OMNI2026"],

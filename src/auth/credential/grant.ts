@@ -3,7 +3,7 @@ import { eachLeaf, filterKeys } from "../../core/json-values.js";
 import type { AuthData } from "../plugin/auth-types.js";
 import type { Reserved } from "./document.js";
 import { isAccountKey, isTimeKey, kindOf } from "./keys.js";
-import { firstGeneration, inPlaceOf, type Lineage, nextGeneration } from "./lineage.js";
+import { firstGeneration, generationsOf, inPlaceOf, type Lineage, nextGeneration } from "./lineage.js";
 import { digestOf, isLastingKey, isPluginKey, refreshTokenOf, stringsIn } from "./tokens.js";
 
 // A grant is what a login earns and a refresh may use up. This module says what a credential's grant is, and
@@ -76,7 +76,11 @@ function isReplaced(before: Grant, after: Grant | undefined): boolean {
 function hasEarnedGrant(before: Grant, after: Grant): boolean {
   if (before.value !== undefined) return false;
   if (after.value !== undefined) return true;
-  return !isReplaced(before, after) && partsOf(after.storage).length > partsOf(before.storage).length;
+  return (
+    before.canBeSpent &&
+    !isReplaced(before, after) &&
+    partsOf(after.storage).length > partsOf(before.storage).length
+  );
 }
 
 /** A file's lineage after a refresh has turned the grant `before` into `after`. */
@@ -103,7 +107,9 @@ export const hasWholeHistory = ({ earlier = {} }: Lineage): boolean => !(UNNAMED
 export function lineageOf(grant: Grant, { lineage, spent, enrolled, schedule }: Reserved): Lineage {
   if (lineage?.grant === grant.digest) return lineage;
   const alias = refreshTokenOf(grant.storage) ? undefined : digestOfStorage(grant.storage);
-  const earlier: Record<string, number> = {};
+  // Any edit changes the digest of a whole storage, and must not cost the file its history.
+  const isEdited = lineage !== undefined && grant.value === undefined && grant.canBeSpent;
+  const earlier = isEdited ? generationsOf(lineage) : {};
   for (const digest of enrolled ?? []) earlier[digest] = 0;
   for (const digest of spent ?? []) earlier[digest] = 1;
   if (!spent && schedule?.refreshed_at) earlier[UNNAMED] = 0;

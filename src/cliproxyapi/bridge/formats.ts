@@ -31,7 +31,7 @@ export interface Format {
   readonly headers?: Readonly<Record<string, string>>;
   /** Added to a translated request for a stream. */
   readonly streamFields?: JsonObject;
-  /** Matches the event without which a stream was cut short. */
+  /** Matches an event that ends a stream or says why it stops. Some upstreams send only one of the two. */
   readonly lastEvent: RegExp;
   /** What the server passes to a client of this format. */
   untranslated(event: ServerEvent): string | undefined;
@@ -54,7 +54,6 @@ export const FORMATS: Readonly<Record<ChatFormat, Format>> = {
     clientPath: /\/completions$/,
     paths: { chat: "/chat/completions" },
     streamFields: { stream_options: { include_usage: true } },
-    // Some upstreams send only one of the two.
     lastEvent: /^data:\s*\[DONE\]|"finish_reason"\s*:\s*"\w/m,
     untranslated: ({ data }) => data,
   },
@@ -64,7 +63,7 @@ export const FORMATS: Readonly<Record<ChatFormat, Format>> = {
     paths: { chat: "/messages", count: "/messages/count_tokens" },
     version: "/v1",
     headers: { "anthropic-version": "2023-06-01" },
-    lastEvent: /"type"\s*:\s*"message_stop"/,
+    lastEvent: /"type"\s*:\s*"message_stop"|"stop_reason"\s*:\s*"\w/,
     untranslated: ({ text }) => text,
     joined: (data) => data.map((text) => `data: ${text}\n`).join(""),
   },

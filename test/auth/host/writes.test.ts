@@ -613,6 +613,16 @@ test.each([{}, { region: "eu" }])(
   },
 );
 
+test("a file whose whole storage is its grant still knows its seed after an edit", async () => {
+  const seed = { type: "acme", session_key: "key" };
+  const refresh = ({ storage }) => ({ storage: { session_key: `${storage.session_key}+` } });
+  const { host, edit, importing, read } = await setUp({ files: { "a.json": seed }, auth: { refresh } });
+  await host.refresh("a.json");
+  await edit({ region: "eu" });
+  await importing("a.json", seed);
+  expect(await read()).toMatchObject({ session_key: "key+", region: "eu" });
+});
+
 describe("an account with a backup", () => {
   const ann = (n) => ({ access_token: `at-${n}`, refresh_token: `rt-${n}`, email: "a@acme.test" });
   async function loggedIn() {

@@ -119,7 +119,7 @@ describe("a chat", () => {
     async (format) => {
       const { api, chat } = await withAccount({ format });
       const { path, events } = FORMATS[format];
-      api.hooks.instead[path] = (response) => response.end(events(["a"]).slice(0, -1).join(""));
+      api.hooks.instead[path] = (response) => response.end(events(["a"]).slice(0, -2).join(""));
       expect((await chat({ client: openai })).error.message).toContain("its last event is missing");
     },
   );
@@ -160,7 +160,7 @@ describe.each([
 
 describe("a stream", () => {
   test.each([
-    { format: "claude", client: "openai", lost: 1 },
+    { format: "claude", client: "openai", lost: 2 },
     { format: "openai-responses", client: "openai", lost: 1 },
     { format: "openai", client: "claude", lost: 2 },
     { format: "openai", client: "openai", lost: 2 },
@@ -171,9 +171,10 @@ describe("a stream", () => {
     expect((await stream({ client: FORMATS[client] })).error).toContain("its last event is missing");
   });
 
-  test("of OpenAI's needs no [DONE] after a reason for finishing", async () => {
-    const { api, stream } = await withAccount({ format: "openai" });
-    api.hooks.instead[openai.path] = (response) => response.end(openai.events(["a"]).slice(0, -1).join(""));
+  test.each(["openai", "claude"])("of %s needs no last event after a reason for stopping", async (format) => {
+    const { api, stream } = await withAccount({ format });
+    const { path, events } = FORMATS[format];
+    api.hooks.instead[path] = (response) => response.end(events(["a"]).slice(0, -1).join(""));
     expect((await stream()).error).toBeUndefined();
   });
 
