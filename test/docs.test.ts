@@ -77,13 +77,13 @@ test("every snippet compiles against the built package, and those that need no s
   expect(JSON.parse(first)).toEqual(JSON.parse(blocks(read("README.md"), "json")[0]));
 });
 
-const RELEASE = "a0d3558";
 const git = (...args) => spawnSync("git", args, { encoding: "utf8" }).stdout ?? "";
-const releasedPages = git("ls-tree", "-r", "--name-only", RELEASE).split("\n").filter(isPage);
 
-test.skipIf(releasedPages.length === 0)("so do the snippets of release 0.1.0 (needs the git history)", () => {
-  const [first] = runSnippets(releasedPages, (path) => git("show", `${RELEASE}:${path}`));
-  expect(JSON.parse(first)).toEqual(JSON.parse(blocks(git("show", `${RELEASE}:README.md`), "json")[0]));
+test.for(["a0d3558", "83cb17f"])("so do the snippets of the release at %s", (release, { skip }) => {
+  const releasedPages = git("ls-tree", "-r", "--name-only", release).split("\n").filter(isPage);
+  skip(releasedPages.length === 0, "needs the git history");
+  const [first] = runSnippets(releasedPages, (path) => git("show", `${release}:${path}`));
+  expect(JSON.parse(first)).toEqual(JSON.parse(blocks(git("show", `${release}:README.md`), "json")[0]));
 });
 
 test("every @example compiles", () => {
