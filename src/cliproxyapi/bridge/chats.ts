@@ -6,7 +6,7 @@ import { isErrorEvent, readFirstEvents } from "../../auth/pool/replies.js";
 import { isObject } from "../../core/checks.js";
 import { isPluginKitError, PluginKitError } from "../../core/error.js";
 import type { JsonObject } from "../../core/json.js";
-import { stringifyExact } from "../../core/json-text.js";
+import { parseOrUndefined, stringifyExact } from "../../core/json-text.js";
 import { failureCode, httpUrl, readBody, withoutTrailingSlashes } from "../../core/network.js";
 import { type Scrub, scrubbed } from "../../core/redaction/scrub.js";
 import { secretsOf } from "../../core/redaction/sources.js";
@@ -50,12 +50,8 @@ function isTranslated({ metadata, payload, original }: Chat, { clientPath }: For
 }
 
 function bodyOf({ payload }: Chat): JsonObject {
-  try {
-    const body = JSON.parse(payload as string);
-    if (isObject(body)) return body as JsonObject;
-  } catch {
-    // It is refused below.
-  }
+  const body = parseOrUndefined(payload as string);
+  if (isObject(body)) return body as JsonObject;
   throw new StatusError(400, "The request's body is not a JSON object");
 }
 
