@@ -39,10 +39,11 @@ function valuesIn(storage: JsonObject, isWanted: (key: string) => boolean): stri
   return values.sort();
 }
 
-/** The digest of a whole storage, less its times. It is part of the file format. */
-function digestOfStorage(storage: JsonObject): string {
-  return digestOf(valuesIn(storage, isLastingKey).join("\0"));
-}
+/** The values of a whole storage, less its times. */
+const lastingValuesIn = (storage: JsonObject): string[] => valuesIn(storage, isLastingKey);
+
+/** The digest of a storage's lasting values. It is part of the file format. */
+const digestOfValues = (values: readonly string[]): string => digestOf(values.join("\0"));
 
 /** The one value that a record's refresh may use up, if it is known. */
 export const grantValueOf = ({ grant, storage }: ParsedAuth): string | undefined =>
@@ -55,9 +56,11 @@ export function grantOf(records: readonly ParsedAuth[]): Grant | undefined {
     if (value) return { value, storage: record.storage, digest: digestOf(value), canBeSpent: true };
   }
   const [first] = records;
-  if (!first || valuesIn(first.storage, isLastingKey).length === 0) return undefined;
+  if (!first) return undefined;
   const { storage, grant } = first;
-  return { value: undefined, storage, digest: digestOfStorage(storage), canBeSpent: grant === undefined };
+  const values = lastingValuesIn(storage);
+  if (values.length === 0) return undefined;
+  return { value: undefined, storage, digest: digestOfValues(values), canBeSpent: grant === undefined };
 }
 
 /** The values of a storage that may be a part of its grant. */
@@ -106,7 +109,7 @@ export const hasWholeHistory = ({ earlier = {} }: Lineage): boolean => !(UNNAMED
  */
 export function lineageOf(grant: Grant, { lineage, spent, enrolled, schedule }: Reserved): Lineage {
   if (lineage?.grant === grant.digest) return lineage;
-  const alias = refreshTokenOf(grant.storage) ? undefined : digestOfStorage(grant.storage);
+  const alias = refreshTokenOf(grant.storage) ? undefined : digestOfValues(lastingValuesIn(grant.storage));
   // Any edit changes the digest of a whole storage, and must not cost the file its history.
   const isEdited = lineage !== undefined && grant.value === undefined && grant.canBeSpent;
   const earlier = isEdited ? generationsOf(lineage) : {};
