@@ -29,8 +29,7 @@ const CALLERS_PARAMETER =
 /** @throws `invalid-credential` if the credential's own address would take its secret off HTTPS. */
 function urlFor(request: CallerRequest, { baseUrl }: Authorization): string {
   const base = baseUrl ? new URL(baseUrl) : request.base;
-  if (!base) throw new PluginKitError("unsupported", "The plugin's authorize gives no baseUrl");
-  if (base.protocol === "http:" && request.base?.protocol === "https:" && !isLoopback(base))
+  if (base.protocol === "http:" && request.base.protocol === "https:" && !isLoopback(base))
     throw new PluginKitError(
       "invalid-credential",
       "The credential's baseUrl must use HTTPS, as the pool's does",

@@ -16,7 +16,7 @@ import {
 import { type PoolRequest, shortName } from "./request.js";
 
 /** An account's answer, which did not serve the request. */
-export interface Refusal {
+interface Refusal {
   readonly id: string;
   /** Absent if the account could not send the request. */
   readonly reply: Response | undefined;

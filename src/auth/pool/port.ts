@@ -14,7 +14,7 @@ export interface Account {
 /** A caller's request, in a form that any credential can send, more than once. */
 export interface CallerRequest {
   /** The API's address, for a credential that has none of its own. */
-  readonly base: URL | undefined;
+  readonly base: URL;
   /** What follows the API's address, such as `/chat/completions`. */
   readonly path: string;
   /** With its `?`, or empty. */
